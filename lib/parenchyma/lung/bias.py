@@ -129,17 +129,19 @@ def _n4_of_ventilated(gas: Volume, inside: np.ndarray, settings: BiasSettings) -
         np.minimum(np.arange(0, n, size) + size // 2, n - 1)
         for n, size in zip(inside.shape, block, strict=True)
     ]
-    field, fitted = np.ones(inside.shape, np.float32), None
+    field, fitted, signal = np.ones(inside.shape, np.float32), None, gas.array[box].copy()
     for levels in (1, settings.n4_levels, settings.n4_levels):
-        signal = gas.array[box] / field
         level = ventilated_level(np.sort(signal[inside]))
         wanted = erode(inside & (signal > _DARKEST * level), whole_voxels(_EDGE_MM, gas.grid))
-        limited = np.minimum(signal, _BRIGHTEST * level) * wanted
+        limited = np.minimum(signal, _BRIGHTEST * level)
+        limited *= wanted
         fraction, total = block_mean(wanted, block), block_mean(limited, block)
         samples = np.divide(total, fraction, out=np.zeros_like(total), where=fraction > _LEAST_BLOCK_FRACTION)
         if np.count_nonzero(samples) < FEWEST_SAMPLES:
             break
-        field, fitted = field * _n4(samples, at, wanted, settings, levels), wanted
+        found, fitted = _n4(samples, at, wanted, settings, levels), wanted
+        field *= found
+        signal /= found
     if fitted is None:
         return None
     margins = [(side.start, n - side.stop) for side, n in zip(box, shape, strict=True)]

@@ -5,11 +5,12 @@ process. Its linear terms are free, so that a ramp across the image changes noth
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 
 import numpy as np
 
-from parenchyma.image.filters import along_axes
+from parenchyma.image.filters import along_axes, one_thread
 from parenchyma.image.morphology import bounding_box, uncropped
 from parenchyma.image.resampling import block_factors, block_mean
 from parenchyma.image.volume import Volume
@@ -17,8 +18,9 @@ from parenchyma.lung.levels import ventilated_level
 from parenchyma.lung.size import span_mm
 
 _DEGREE = 4
-_POWERS = np.array([one for one in product(range(_DEGREE + 1), repeat=3) if 0 < sum(one) <= _DEGREE])
-_CURVED = _POWERS.sum(axis=1) > 1
+_POWERS = np.array([one for one in product(range(_DEGREE + 1), repeat=3) if sum(one) <= _DEGREE]).T
+_PAIRS_OF_POWERS = (_DEGREE + 1) * _POWERS[:, :, None] + _POWERS[:, None]
+_CURVED = _POWERS.sum(axis=0) > 1
 # The lungs are sampled in blocks, this many across their span, which must lie almost wholly inside them.
 _BLOCKS_ACROSS, _LEAST_LUNG = 30, 0.9
 # A field with dozens of free values would follow the noise of fewer samples.
@@ -65,11 +67,17 @@ def _monomials(position: np.ndarray) -> np.ndarray:
     return position[:, None] ** powers / np.sqrt(np.maximum(powers, 1).cumprod())
 
 
-def _ridge(design: np.ndarray, target: np.ndarray, weights: np.ndarray, stiffness: float) -> np.ndarray:
-    """Weighted least squares that penalises the curved terms. Any columns after the polynomial's are free."""
-    weighted = design.T * (weights / max(weights.sum(), 1e-9))
-    penalty = np.pad(stiffness * _CURVED, (0, design.shape[1] - _CURVED.size)) + 1e-8
-    return np.linalg.solve(weighted @ design + np.diag(penalty), weighted @ target)
+def _polynomial(fit: np.ndarray, monomials: list[np.ndarray]) -> np.ndarray:
+    lattice = np.zeros((_DEGREE + 1,) * 3, monomials[0].dtype)
+    lattice[*_POWERS] = fit
+    return along_axes(lattice, monomials)
+
+
+def _ridge(gram: np.ndarray, sums: np.ndarray, weights: np.ndarray, stiffness: float) -> np.ndarray:
+    """Solve normal equations with a penalty on the curved terms. Any after the polynomial's are free."""
+    penalty = np.full(len(gram), 1e-8)
+    penalty[: _CURVED.size] += stiffness * _CURVED
+    return np.linalg.solve(gram + np.diag(penalty * max(weights.sum(), 1e-9)), sums)
 
 
 def _over_level(log_signal: np.ndarray) -> np.ndarray:
@@ -78,49 +86,81 @@ def _over_level(log_signal: np.ndarray) -> np.ndarray:
 
 
 class _Samples:
-    """Blocks of lung: their log signal, their side, the polynomial's terms there, and their neighbours."""
+    """Blocks of lung: their log signal, their side and their neighbours.
 
-    def __init__(self, signal: np.ndarray, left: np.ndarray, terms: np.ndarray, used: np.ndarray) -> None:
-        self.signal, self.left, self.terms, self.side = signal, left, terms, left - 0.5
-        index = np.full(used.shape, -1)
-        index[used] = np.arange(signal.size)
-        layers = (np.moveaxis(index, axis, 0) for axis in range(3))
-        pairs = np.hstack([[layer[:-1].ravel(), layer[1:].ravel()] for layer in layers])
-        self.one, self.other = pairs[:, (pairs >= 0).all(axis=0) & (left[pairs[0]] == left[pairs[1]])]
+    They lie on a grid, so every sum over the polynomial's terms is taken one axis at a time.
+    """
+
+    def __init__(
+        self, signal: np.ndarray, left: np.ndarray, monomials: list[np.ndarray], used: np.ndarray
+    ) -> None:
+        self.signal, self.left, self.side, self.monomials, self.used = (
+            signal,
+            left,
+            left - 0.5,
+            monomials,
+            used,
+        )
+        own, index = np.arange(signal.size), np.full(np.add(used.shape, 2), -1)
+        index[1:-1, 1:-1, 1:-1][used] = own
+        strides = np.array(index.strides) // index.itemsize
+        beside = index.take(np.flatnonzero(index >= 0) + np.r_[strides, -strides][:, None])
+        # (direction, sample): ahead along each axis, then behind. With none in its lung, a block is its own.
+        self.beside = np.where((beside >= 0) & (left[beside] == left), beside, own)
+
+    def fitted(self, fit: np.ndarray) -> np.ndarray:
+        """The polynomial at each sample."""
+        return _polynomial(fit, self.monomials)[self.used]
+
+    def _sums(
+        self, values: np.ndarray, monomials: list[np.ndarray], powers: np.ndarray = _POWERS
+    ) -> np.ndarray:
+        spread = np.zeros(self.used.shape)
+        spread[self.used] = values
+        return along_axes(spread, [along.T for along in monomials])[*powers]
+
+    def _gram(self, weights: np.ndarray, monomials: list[np.ndarray]) -> np.ndarray:
+        products = [(along[:, :, None] * along[:, None]).reshape(len(along), -1) for along in monomials]
+        return self._sums(weights, products, _PAIRS_OF_POWERS)
 
     def from_slopes(self) -> np.ndarray:
         """A first fit, to the rise between neighbours. A defect of any size is then only a few outliers."""
-        slopes, rises = (values[self.one] - values[self.other] for values in (self.terms, self.signal))
-        fit = np.zeros(len(_POWERS))
+        ahead, fit = self.beside[:3], np.zeros(_CURVED.size)
+        paired, rises = ahead != np.arange(self.signal.size), self.signal[ahead] - self.signal
+        slopes = [self.monomials.copy() for _ in range(3)]
+        for axis, along in enumerate(self.monomials):
+            slopes[axis][axis] = np.diff(along, axis=0, append=0)
         for _ in range(_ROUNDS):
-            alive = np.interp(_over_level(self.signal - self.terms @ fit), _ALIVE, (0, 1))
-            weights, misfit = alive[self.one] * alive[self.other], np.abs(rises - slopes @ fit)
+            corrected = self.signal - self.fitted(fit)
+            alive = np.interp(_over_level(corrected), _ALIVE, (0, 1))
+            weights, misfit = alive[ahead] * alive * paired, np.abs(corrected[ahead] - corrected)
             if weights.any():
-                cauchy = 1 + (misfit / (np.median(misfit[weights > 0]) + 1e-3)) ** 2
-                fit = _ridge(slopes, rises, weights / cauchy, _SLOPE_STIFFNESS)
+                weights /= 1 + (misfit / (np.median(misfit[weights > 0]) + 1e-3)) ** 2
+                gram, sums = map(self._gram, weights, slopes), map(self._sums, weights * rises, slopes)
+                fit = _ridge(reduce(np.add, gram), reduce(np.add, sums), weights, _SLOPE_STIFFNESS)
         return fit
 
     def _weights(self, fit: np.ndarray, step: float | None) -> np.ndarray:
         """How surely each block is ventilated, beside its own lung's level if the step is not yet known."""
-        corrected = self.signal - self.terms @ fit
-        relative = _over_level(corrected - (step or 0) * self.side)
+        corrected = self.signal - self.fitted(fit)
+        overall = _over_level(corrected)
+        relative = _over_level(corrected - step * self.side) if step else overall.copy()
         if step is None:
             for lung in (self.left, ~self.left):
                 relative[lung] = _over_level(corrected[lung])
-        own = np.interp(relative, _VENTILATED, (0, 1, 1, 0)) * np.interp(
-            _over_level(corrected), _ALIVE, (0, 1)
-        )
-        least = own.copy()
-        np.minimum.at(least, np.r_[self.one, self.other], own[np.r_[self.other, self.one]])
-        return least + _BESIDE_DEFECT * own
+        own = np.interp(relative, _VENTILATED, (0, 1, 1, 0)) * np.interp(overall, _ALIVE, (0, 1))
+        return np.minimum(own, own[self.beside].min(axis=0)) + _BESIDE_DEFECT * own
 
     def with_free_step(self, fit: np.ndarray) -> tuple[float, float, np.ndarray]:
         """The left lung's log signal over the right's, as a step in a smooth field and as it stands."""
-        design = np.column_stack([self.terms, np.ones(self.signal.size), self.side])
         for _ in range(_ROUNDS):
             weights = self._weights(fit, None)
-            *polynomial, _, step = _ridge(design, self.signal, weights, _STIFFNESS)
-            fit = np.array(polynomial)
+            with_side, sums = (
+                np.append(self._sums(part, self.monomials), part @ self.side)
+                for part in (weights * self.side, weights * self.signal)
+            )
+            gram = np.vstack([np.c_[self._gram(weights, self.monomials), with_side[:-1]], with_side])
+            fit, (step,) = np.split(_ridge(gram, sums, weights, _STIFFNESS), [-1])
         if not (weights[self.left].any() and weights[~self.left].any()):
             return 0.0, 0.0, weights
         left, right = (
@@ -130,11 +170,36 @@ class _Samples:
 
     def with_step(self, step: float, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The polynomial that explains all but this step between the lungs, and the samples' weights."""
-        design = np.column_stack([self.terms, np.ones(self.signal.size)])
         for _ in range(_ROUNDS + 1):
-            fit = _ridge(design, self.signal - step * self.side, weights, _STIFFNESS)[:-1]
+            sums = self._sums(weights * (self.signal - step * self.side), self.monomials)
+            fit = _ridge(self._gram(weights, self.monomials), sums, weights, _STIFFNESS)
             weights = self._weights(fit, step)
         return fit, weights
+
+
+def _fields(
+    samples: _Samples, at_voxels: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    """The field, any other reading of it, and how much each sample counted."""
+
+    def as_field(fit: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        measured = samples.fitted(fit)[weights >= weights.max() / 100]
+        low, high = (measured.min() - _MARGIN, measured.max() + _MARGIN) - measured.mean()
+        field = _polynomial(np.r_[fit[0] - measured.mean(), fit[1:]], at_voxels)
+        return np.exp(field.clip(float(low), float(high), out=field), out=field)
+
+    # Disease in one lung shows both as a step and as a difference of levels. Shading shows only as the
+    # second, and uneven filling can pass for the first.
+    step, difference, weights = samples.with_free_step(samples.from_slopes())
+    evidence, disease = abs(step + difference) / 2, max(step, difference, key=abs)
+    belief = float(np.interp(evidence, _DISEASE_RATIOS, (0, 1)))
+    fit, final = samples.with_step(belief * disease, weights)
+    field, alternative = as_field(fit, final), None
+    if _UNCERTAIN_RATIOS[0] < evidence < _UNCERTAIN_RATIOS[1]:
+        alternative = as_field(*samples.with_step(disease * (belief < 0.5), weights))
+    elif np.ptp(np.percentile(samples.fitted(fit)[final >= final.max() / 100], [5, 95])) > _MOST_SHADING:
+        alternative = np.ones_like(field)
+    return field, alternative, final
 
 
 def fit_coil_field(gas: Volume, lungs: Volume, smoothness: float) -> CoilField | None:
@@ -160,39 +225,23 @@ def fit_coil_field(gas: Volume, lungs: Volume, smoothness: float) -> CoilField |
     if not inside.any():
         return None
     # A hot voxel would lift its whole block.
-    image = np.minimum(image, 2 * np.percentile(image[inside], 95)) * inside
+    values = image[inside]
+    image = np.minimum(image, 2 * np.partition(values, rank := int(0.95 * values.size))[rank])
+    image *= inside
     fraction, left, total = (block_mean(part, block) for part in (inside, inside & (sides == 2), image))
     used = (fraction > _LEAST_LUNG) & ((left == 0) | (left == fraction))
     if np.count_nonzero(used) < FEWEST_SAMPLES:
         return None
-    at_voxels, terms = [], np.ones(1)
-    for axis, (side, blocks) in enumerate(zip(box, np.nonzero(used), strict=True)):
+    at_voxels, at_blocks = [], []
+    for axis, side in enumerate(box):
         unit, middle = gas.spacing_mm[axis] / (smoothness * span), (side.start + side.stop - 1) / 2
         centres = side.start + (np.arange(used.shape[axis]) + 0.5) * block[axis] - 0.5
         at_voxels.append(_monomials((np.arange(shape[axis]) - middle) * unit).astype(np.float32))
-        terms = terms * _monomials((centres - middle) * unit)[:, _POWERS[:, axis]][blocks]
-    samples = _Samples(np.log(total[used] / fraction[used], dtype=float), left[used] > 0, terms, used)
-
-    def as_field(fit: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        lattice, measured = (
-            np.zeros((_DEGREE + 1,) * 3, np.float32),
-            (terms @ fit)[weights >= weights.max() / 100],
-        )
-        lattice[tuple(_POWERS.T)], lattice[0, 0, 0] = fit, -measured.mean()
-        low, high = (measured.min() - _MARGIN, measured.max() + _MARGIN) - measured.mean()
-        return np.exp(along_axes(lattice, at_voxels).clip(float(low), float(high)))
-
-    # Disease in one lung shows both as a step and as a difference of levels. Shading shows only as the
-    # second, and uneven filling can pass for the first.
-    step, difference, weights = samples.with_free_step(samples.from_slopes())
-    evidence, disease = abs(step + difference) / 2, max(step, difference, key=abs)
-    belief = float(np.interp(evidence, _DISEASE_RATIOS, (0, 1)))
-    fit, final = samples.with_step(belief * disease, weights)
-    alternative = None
-    if _UNCERTAIN_RATIOS[0] < evidence < _UNCERTAIN_RATIOS[1]:
-        alternative = as_field(*samples.with_step(disease * (belief < 0.5), weights))
-    elif np.ptp(np.percentile((terms @ fit)[final >= final.max() / 100], [5, 95])) > _MOST_SHADING:
-        alternative = np.ones(shape, np.float32)
-    used[used] = final > 0.5
-    fitted = used[np.ix_(*(np.arange(n) // size for n, size in zip(inside.shape, block, strict=True)))]
-    return CoilField(as_field(fit, final), uncropped(fitted & inside, box, shape), alternative)
+        at_blocks.append(_monomials((centres - middle) * unit))
+    samples = _Samples(np.log(total[used] / fraction[used], dtype=float), left[used] > 0, at_blocks, used)
+    with one_thread():
+        field, alternative, weights = _fields(samples, at_voxels)
+    used[used] = weights > 0.5
+    for axis in (2, 1, 0):
+        used = used.take(np.arange(inside.shape[axis]) // block[axis], axis)
+    return CoilField(field, uncropped(used & inside, box, shape), alternative)

@@ -16,6 +16,9 @@ _BINS, _PADDED_BINS, _WIENER_NOISE, _CONVERGED = 200, 512, 0.01, 0.001
 _MARGIN = (_PADDED_BINS - _BINS) // 2
 _PLACES = np.arange(_PADDED_BINS) - _MARGIN
 _LAGS_SQUARED = fft.fftfreq(_PADDED_BINS, 1 / _PADDED_BINS) ** 2
+# ITK shares each value between two bins. Here values are first counted in fine steps, which are then shared.
+_STEPS = 32
+_SHARES = np.linspace((1 - 0.5 / _STEPS, 0.5 / _STEPS), (0.5 / _STEPS, 1 - 0.5 / _STEPS), _STEPS)
 
 
 def _splines(length: int, spans: int) -> np.ndarray:
@@ -28,19 +31,18 @@ def _excess(values: np.ndarray, fwhm: float) -> np.ndarray:
     """Each value less its expectation, were the histogram not blurred by a field this wide (Sled 1998)."""
     low = values.min()
     width = max(float(values.max() - low), 1e-6) / (_BINS - 1)
-    position = (values - low) * (1 / width) + _MARGIN
-    whole = np.floor(position)
-    below, above = whole.astype(np.intp), position - whole
-    passed_on = np.bincount(below, above, _PADDED_BINS)
-    counts = np.bincount(below, minlength=_PADDED_BINS) - passed_on
-    counts[1:] += passed_on[:-1]
+    steps = ((values - low) * (_STEPS / width)).astype(np.intp)
+    kept, passed_on = (np.bincount(steps, minlength=_BINS * _STEPS).reshape(_BINS, -1) @ _SHARES).T
+    counts = np.zeros(_PADDED_BINS)
+    counts[_MARGIN:-_MARGIN] = kept
+    counts[_MARGIN + 1 : 1 - _MARGIN] += passed_on
     sd = fwhm / width / np.sqrt(8 * np.log(2))
     blur = fft.rfft(np.exp(_LAGS_SQUARED * (-0.5 / sd**2))).real / (sd * np.sqrt(2 * np.pi))
     sharp = np.maximum(fft.irfft(fft.rfft(counts) * blur / (blur**2 + _WIENER_NOISE)), 0)
     total, weight = fft.irfft(fft.rfft([sharp * _PLACES, sharp]) * blur)
     expected = np.divide(total, weight, out=np.zeros(_PADDED_BINS), where=weight != 0)
-    excess = (width * (_PLACES - expected)).astype(np.float32)
-    return excess.take(below, mode="wrap") + above * (excess[1:] - excess[:-1]).take(below, mode="wrap")
+    excess = (width * (_PLACES - expected))[_MARGIN : 1 - _MARGIN]
+    return (np.array([excess[:-1], excess[1:]]).T @ _SHARES.T).astype(np.float32).take(steps, mode="wrap")
 
 
 def n4_log_field(
@@ -89,8 +91,10 @@ def n4_log_field(
                 residual.ravel()[used] = _excess(values, fwhm)
                 update = along_axes(residual, asked) / weight
                 change = along_axes(update, splines).take(used, mode="wrap")
-                lattice, values, ratio = lattice + update, values - change, np.exp(-change)
-                if ratio.std() <= _CONVERGED * ratio.mean():
+                lattice += update
+                values -= change
+                # ITK tests the variation of exp(change), which for so small a change is its SD.
+                if change @ change - change.sum() ** 2 / used.size <= _CONVERGED**2 * used.size:
                     break
             lattices.append(lattice)
             bases.append(everywhere)

@@ -148,18 +148,17 @@ def standardise(
         knots.insert(1, high / 4)
         targets.insert(1, landmark)
     # np.interp searches for each voxel's piece, which takes several times as long.
-    signal, mapped = (
-        proton.array.astype(np.float32, copy=False),
-        np.full(proton.grid.shape, targets[0], np.float32),
-    )
+    signal, parts = proton.array.astype(np.float32, copy=False), []
     for (start, end), rise in zip(
         pairwise(np.array(knots, np.float32)), np.diff(targets).tolist(), strict=True
     ):
-        part = signal.clip(start, end)
+        parts.append(part := signal.clip(start, end))
         part -= start
         part /= (end - start) or 1
         part *= rise
-        mapped += part
+    mapped = parts[0]
+    for term in (targets[0], *parts[1:]):
+        mapped += term
     return proton.with_array(handed_over(np.ceil(mapped, out=mapped)))
 
 
@@ -170,10 +169,11 @@ def _curvatures(
     sigma = in_voxels(sigma_mm, image.grid)
     box = bounding_box(where, 4 * whole_voxels(sigma_mm, image.grid))
     # The sampled kernel does not sum to exactly zero, so the image's level is taken out.
-    part = image.array[box] - np.float32(image.array[where].mean())
+    part, where = image.array[box], where[box].copy()
+    part = part - np.float32(part[where].mean())
     for pair in pairs:
         derivative = gaussian(part, sigma, order=np.bincount(pair, minlength=3), mode="nearest")
-        yield derivative[where[box]] * float(sigma[list(pair)].prod())
+        yield derivative[where] * float(sigma[list(pair)].prod())
 
 
 def _above_noise(proton: Volume, inside: np.ndarray, sigma_mm: float, noise_sds: float) -> np.ndarray:
