@@ -29,12 +29,14 @@ def _settings_table(kind: type) -> str:
     return _table(("Setting", "Default", "Meaning"), *rows)
 
 
+def _advice(message: str) -> str:
+    """The sentences of a flag's message that need no measurement filled in."""
+    return " ".join(sentence for sentence in re.split(r"(?<=\.) ", message) if "{" not in sentence)
+
+
 def _flags_table() -> str:
-    rows = [
-        (f"`{flag.name}`", flag.kind, flag.title, re.sub(r"{[^}]*}", "…", flag.message))
-        for flag in FLAGS.values()
-    ]
-    return _table(("Flag", "Kind", "Title", "Message"), *rows)
+    rows = [(f"`{flag.name}`", flag.kind, flag.title, _advice(flag.message)) for flag in FLAGS.values()]
+    return _table(("Flag", "Kind", "Meaning", "What to know or do"), *rows)
 
 
 def pages_with_tables() -> dict[Path, str]:

@@ -100,7 +100,7 @@ _LUNG = (
 _LIVER = (
     Flag(
         "lower_bound", "note", "Iron is beyond this protocol's range",
-        "The signal has sunk to the noise by the second echo ({echo_time_ms:.3g} ms), so the true figure may "
+        "The signal has sunk to the noise by the second echo ({echo_time_ms:.3g} ms). The true figure may "
         "be far higher than this one. Earlier, closer echoes would measure it.",
     ),
     Flag(
@@ -128,13 +128,13 @@ _LIVER = (
     Flag("no_lic", "note", "No iron concentration", "{reason}"),
     Flag(
         "wide_interval", "doubt", "R2* is poorly determined",
-        "R2* could be anywhere from {low_per_s:.0f} to {high_per_s:.0f}/s: the region is small or uneven, or "
+        "R2* could be anywhere from {low_per_s:.0f} to {high_per_s:.0f}/s. The region is small or uneven, or "
         "these echoes cannot tell iron from fat, noise or an uneven field.",
     ),
     Flag(
         "poor_fit", "doubt", "The decay does not follow the model",
         "The liver's typical decay departs from the full model by {misfit:.1%} of its signal, and most at "
-        "{echo_time_ms:.3g} ms. If that echo is spoilt, leave it out in liver_decay. If not, check the echo "
+        "{echo_time_ms:.3g} ms. If one echo is spoilt, leave it out in liver_decay. If not, check the echo "
         "times and field strength, and look for other organs in the ROI.",
     ),
     Flag(
@@ -194,8 +194,8 @@ _CHANGE = (
     ),
     Flag(
         "option_changed", "note", "The visits took different K-means options",
-        "Adaptive K-means took option {before} and then {after}, which itself moves the defects' borders. "
-        "To rule that out, hold one option at both visits.",
+        "Adaptive K-means took option {before} and then {after}. A change of option itself moves the "
+        "defects' borders. To rule that out, hold one option at both visits.",
     ),
     Flag(
         "vessels_at_one_visit", "note", "Vessels were excluded at one visit only",
