@@ -181,6 +181,14 @@ def test_regions_follow_the_patients_axes_with_equal_volumes(axes):
     assert regions["unlabelled"].lung_volume_ml == pytest.approx(90)
 
 
+@pytest.mark.parametrize("value", [True, np.uint8(1), np.float32(1), np.uint8(255)])
+def test_a_mask_as_a_file_holds_it_is_split_into_sides(value):
+    shape, spacing_mm = (3, 10, 24), (10, 10, 10)
+    lungs, defects = boxes(shape, np.s_[..., 1:9], np.s_[..., 15:23]), boxes(shape, np.s_[..., 15:19])
+    regions = lung.regional_vdp(volume(defects, spacing_mm), volume(lungs * value, spacing_mm))
+    assert (regions["right"].vdp_percent, regions["left"].vdp_percent) == (0, 50)
+
+
 def test_defects_are_counted_in_3d_and_by_lung():
     lungs = np.ones((3, 10, 10), np.uint8)
     lungs[..., 5:] = 2

@@ -53,7 +53,7 @@ def _region(lung_voxels: float, defect_voxels: float, grid: Grid) -> Region:
 def _on_one_grid(defects: Volume, lungs: Volume) -> tuple[Volume, Volume]:
     """The defects inside the lungs as a mask, and the lungs labelled by side, in the order of `defects`."""
     lungs = lungs_on(defects, lungs)
-    sides = split_sides(lungs) if lungs.array.dtype == bool or lungs.array.max() > LEFT else lungs
+    sides = lungs if lungs.array.max() == LEFT else split_sides(lungs)
     return defects.with_array((defects.array > 0) & (lungs.array > 0)), sides
 
 
@@ -82,8 +82,8 @@ def regional_vdp(
     defects : Volume
         The defect mask.
     lungs : Volume
-        1 for the right lung and 2 for the left, on the same voxels in any order. A boolean mask is split into
-        sides first.
+        1 for the right lung and 2 for the left, on the same voxels in any order. Any other mask, such as one
+        of 0 and 1, is split into sides first.
     labels : Volume, optional
         Any label image on those voxels, such as segments.
     lobes : Volume, optional
@@ -123,8 +123,7 @@ def slice_vdp(defects: Volume, lungs: Volume) -> list[Region]:
     defects : Volume
         The defect mask.
     lungs : Volume
-        1 for the right lung and 2 for the left, on the same voxels in any order. A boolean mask is split into
-        sides first.
+        As for `regional_vdp`.
 
     Returns
     -------
@@ -144,8 +143,7 @@ def defect_sizes_ml(defects: Volume, lungs: Volume) -> np.ndarray:
     defects : Volume
         The defect mask.
     lungs : Volume
-        1 for the right lung and 2 for the left, on the same voxels in any order. A boolean mask is split into
-        sides first.
+        As for `regional_vdp`.
 
     Returns
     -------
