@@ -21,6 +21,8 @@ def sheet_cells(columns, *rows):
         (("subject", "visit"), ["a S 1", "again S 1", "c S 2"], ["a"], {"c": "again"}),
         (("subject", "visit"), ["a S spring", "b S autumn"], [], {}),
         (("subject", "date"), ["a S 2024-05-01", "b S 2023-12-30"], [], {"a": "b"}),
+        (("subject", "date"), ["a S 2024-05-01T11:00", "b S 2024-05-01T09:30"], [], {"a": "b"}),
+        (("subject", "date"), ["a S 2024-05-01", "b S 2024-05-01T09:30"], [], {}),
         (("subject", "date"), ["a S 01/05/2024", "b S 02/04/2024"], [], {}),
         (
             ("subject", "visit", "timepoint"),

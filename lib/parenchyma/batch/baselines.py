@@ -4,6 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import date
+from datetime import time as time_of_day
 
 from parenchyma.errors import InputError
 
@@ -22,11 +23,19 @@ def _baseline_of_all(scans: Mapping[str, Cells], time: str) -> str:
 
 
 def _earliest(scans: Mapping[str, Cells]) -> str:
+    """The earliest date as it was typed. Among the first day's scans, the time of day decides."""
     try:
-        return min((cells["date"] for cells in scans.values()), key=lambda day: date.fromisoformat(day[:10]))
-    except ValueError:
+        days = {cells["date"]: date.fromisoformat(cells["date"][:10]) for cells in scans.values()}
+        first = [typed for typed, day in days.items() if day == min(days.values())]
+        return (
+            first[0]
+            if len(first) == 1
+            else min(first, key=lambda typed: time_of_day.fromisoformat(typed[11:]))
+        )
+    except (ValueError, TypeError):  # a time with a zone cannot be compared with one without
         raise InputError(
-            "To find the baseline, give each scan a visit, a timepoint or a date such as 2024-02-01."
+            "To find the baseline, give each scan a visit, a timepoint or a date such as 2024-02-01. Scans "
+            "of one day need a time too, as in 2024-02-01 09:30."
         ) from None
 
 
