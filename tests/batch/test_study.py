@@ -7,6 +7,7 @@ from filelock import FileLock
 import parenchyma as pa
 from parenchyma.batch import fingerprints, jobs
 from parenchyma.cli import main
+from parenchyma.io.study.record import RecordedCase
 
 
 def test_broken_cases_fail_alone_and_users_text_stays_text(sheet_of, tmp_path, capsys):
@@ -172,6 +173,14 @@ def test_outputs_stay_apart_from_the_sheet_and_the_scans(sheet_of):
         pa.batch.Study(sheet, sheet.parent)
     with pytest.raises(pa.InputError, match="would be replaced"):
         pa.batch.Study(sheet.rename(sheet.with_name("results.csv")), sheet.parent)
+
+
+@pytest.mark.parametrize(
+    ("role", "doubted"), [("mask", ["a", "b"]), ("bias_map", []), ("flip_angle_map", [])]
+)
+def test_two_cases_may_share_a_coil_but_not_a_chest(role, doubted):
+    cases = {name: RecordedCase({}, inputs={"gas": name, role: "the same"}) for name in "ab"}
+    assert list(fingerprints.shared_inputs(cases)) == doubted
 
 
 def test_a_dicomdir_stands_for_its_whole_folder(tmp_path):

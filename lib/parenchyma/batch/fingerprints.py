@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from parenchyma.organ import convert_paths, organ_named
 from parenchyma.resources import shipped
 
 _SYSTEM_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
+# One map of a coil may serve every scan that was made with it.
+_OF_ONE_SUBJECT = tuple(role for role in IMAGES if role not in ("bias_map", "flip_angle_map"))
 
 
 def case_notebook(organ: str) -> Path:
@@ -108,7 +111,7 @@ def fingerprint(case: Case, inputs: Mapping[str, str]) -> str:
 
 
 def shared_inputs(cases: Mapping[str, RecordedCase]) -> dict[str, str]:
-    """Find the cases that have an image in common, even under different file names.
+    """Find the cases that have a subject's image in common, even under different file names.
 
     Parameters
     ----------
@@ -120,14 +123,13 @@ def shared_inputs(cases: Mapping[str, RecordedCase]) -> dict[str, str]:
     dict
         For each such case, a message that names up to five of the others.
     """
-    users: dict[tuple[str, str, str | None], list[str]] = {}
-    for name, recorded in cases.items():
-        for role in recorded.inputs.keys() & set(IMAGES):
-            users.setdefault((role, recorded.inputs[role], recorded.case.get(f"{role}_series")), []).append(
-                name
-            )
+    users = defaultdict(list)
+    for role in _OF_ONE_SUBJECT:
+        for name, recorded in cases.items():
+            if role in recorded.inputs:
+                users[role, recorded.inputs[role], recorded.case.get(f"{role}_series")].append(name)
     messages: dict[str, str] = {}
-    for (role, *_), names in sorted(users.items(), key=lambda item: IMAGES.index(item[0][0])):
+    for (role, *_), names in users.items():
         for name in names if len(names) > 1 else ():
             others = ", ".join([other for other in names[:6] if other != name][:5])
             messages.setdefault(
