@@ -49,6 +49,14 @@ def test_a_refused_write_leaves_the_earlier_echoes(tmp_path):
     assert pa.read_echoes(tmp_path).digest == echoes.digest
 
 
+def test_new_echoes_replace_the_earlier_ones_and_no_other_file(tmp_path):
+    own = [pa.io.write_volume(VOLUME, tmp_path / f"echoes_e1_{name}.nii.gz") for name in ("roi", "ph")]
+    for count in (4, 3):
+        pa.io.write_echoes(pa.EchoSeries(np.ones((count, *GRID.shape)), GRID, range(1, count + 1)), tmp_path)
+    assert all(path.exists() for path in own)
+    assert not list(tmp_path.glob("echoes_e4*"))
+
+
 def test_a_path_is_not_a_case():
     with pytest.raises(pa.InputError, match="must be of type Case"):
         pa.io.read_case("scans/007")

@@ -1,5 +1,6 @@
 """Writing volumes and echo series. Only voxels, geometry and acquisition values are written."""
 
+import re
 import zlib
 from os import PathLike
 from pathlib import Path
@@ -101,8 +102,9 @@ def write_echoes(echoes: EchoSeries, folder: str | PathLike[str]) -> Path:
     """
     check_type("echoes", echoes, EchoSeries)
     folder = as_path(folder)
-    for earlier in (*folder.glob("echoes_e[0-9]*.nii.gz"), *folder.glob("echoes_e[0-9]*.json")):
-        earlier.unlink()
+    for earlier in folder.glob("echoes_e*"):
+        if re.fullmatch(r"echoes_e\d+\.(nii\.gz|json)", earlier.name):
+            earlier.unlink()
     for index, time_ms in enumerate(echoes.echo_times_ms):
         write_volume(echoes.echo(index), folder / f"echoes_e{index + 1}.nii.gz")
         sidecar = {
