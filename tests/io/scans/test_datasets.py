@@ -106,6 +106,7 @@ def test_own_files_win_over_the_dataset(tmp_path):
     assert (scan.simulated, scan.roi) == (False, None)
     assert_same(scan.echoes, small_echoes())
     assert pa.io.load_scan("liver_simulated", echoes=scan.echoes).echoes is scan.echoes
+    assert pa.io.load_scan(echoes=scan.echoes, roi="").roi is None
 
 
 def test_misnamed_and_incomplete_requests():

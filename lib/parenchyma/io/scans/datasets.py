@@ -133,7 +133,8 @@ def load_scan(dataset: str | None = None, *, download: bool = False, **paths: In
     """
     for role in paths.keys() - _ROLES:
         raise unknown_name("input", role, _ROLES)
-    own = {role: path for role, path in paths.items() if path is not None}
+    # As a path, empty text would be the working folder.
+    own = {role: path for role, path in paths.items() if path is not None and str(path) != ""}
     if own.keys() & {"gas", "proton", "echoes"}:
         return _read_scan(_OWN, own)
     if own or dataset is None:
