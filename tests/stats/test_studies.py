@@ -150,6 +150,11 @@ def trial_of_visits():
     )
 
 
+def test_spirometry_is_known_by_its_name():
+    table = pd.DataFrame({"ppFEV1": [80], "fev1_fvc": [0.7], "Fever": ["no"]})
+    assert pa.stats.spirometry_columns(table) == ["ppFEV1", "fev1_fvc"]
+
+
 def test_a_named_control_group_gives_the_repeats():
     with pytest.raises(pa.stats.NotEnoughData):
         pa.stats.repeatability(trial_of_visits())

@@ -33,7 +33,7 @@ _PAPER_METHODS = ("adaptive_kmeans", "hierarchical_kmeans")
 _VOLUMES = ("defect", "ventilated")
 _HEADLINE = "reported"
 _WITH_VESSELS = "vdp_without_vessel_exclusion_percent"
-_SPIROMETRY = re.compile(r"fev|fvc|fef|^pef", re.IGNORECASE)
+_SPIROMETRY = re.compile(r"fev(?!er)|fvc|fef|^pef", re.IGNORECASE)
 
 
 def _mask_readers(table: Table) -> dict[str, str]:
