@@ -1,6 +1,7 @@
 """Figures that show the lung analysis one step at a time."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,6 +22,7 @@ from parenchyma.plots.lung import Panel, lung_window, p_l_chart, panels, telling
 from parenchyma.plots.style import new_figure, tidy
 
 _CLUSTER_GREYS = ("#555555", "#777777", "#999999", "#bbbbbb")
+_LINE_COLOURS = (colours.GREY, colours.BLUE, colours.RED, colours.GREEN, colours.ORANGE, colours.PINK)
 
 
 def _outline(lungs: Volume) -> Layer:
@@ -122,7 +124,7 @@ def signal_histograms(images: Mapping[str, Volume], lungs: Volume) -> Figure:
     Parameters
     ----------
     images : mapping of str to Volume
-        Up to three images, by label.
+        The images, by label.
     lungs : Volume
         The lung mask, on the same voxels in any order.
 
@@ -133,7 +135,7 @@ def signal_histograms(images: Mapping[str, Volume], lungs: Volume) -> Figure:
     """
     figure = new_figure(7, 3)
     ax = figure.subplots()
-    for (name, image), colour in zip(images.items(), (colours.GREY, colours.BLUE, colours.RED), strict=False):
+    for (name, image), colour in zip(images.items(), cycle(_LINE_COLOURS)):
         values = image.array[lungs_on(image, lungs).array > 0]
         counts, edges = np.histogram(values / values.mean(), 70, (0, 2.8))
         ax.stairs(100 * counts / values.size, edges, color=colour, linewidth=1.6, label=name)
