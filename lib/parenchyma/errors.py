@@ -1,4 +1,4 @@
-"""The one exception that a user's input can raise."""
+"""The one exception that a user's input can raise, and the wording that messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -12,6 +12,7 @@ _READERS = {
     "Settings": "io.read_settings",
     "Decisions": "io.read_decisions",
 }
+_MOST_NAMED = 6
 
 
 class InputError(ValueError):
@@ -78,3 +79,39 @@ def check_type(name: str, value: object, kind: Any) -> None:
         f"The argument {name} is of type {_public_name(type(value))}, and must be of type "
         f"{_public_name(needed)}." + (f" Read the file with parenchyma.{reader} first." if reader else "")
     )
+
+
+def some(names: Iterable[str]) -> str:
+    """List the first six names for a message.
+
+    Parameters
+    ----------
+    names : iterable of str
+        The names.
+
+    Returns
+    -------
+    str
+        The names with commas between them, and how many more there are.
+    """
+    names = list(names)
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """Put a count before a noun.
+
+    Parameters
+    ----------
+    count : int
+        How many there are.
+    noun : str
+        The singular, whose plural must end in a plain "s".
+
+    Returns
+    -------
+    str
+        Such as "1 case" or "2 cases".
+    """
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from parenchyma.errors import InputError
+from parenchyma.errors import InputError, some
 from parenchyma.io.saving import unused_name
 from parenchyma.io.study.case import IMAGES, Case
 from parenchyma.io.study.case_folder import DECISIONS, REVIEW
@@ -15,7 +15,6 @@ from parenchyma.io.study.record import Record, RecordedCase, write_record
 from parenchyma.io.study.results import read_result
 from parenchyma.io.study.reviews import read_history
 from parenchyma.organ import ORGANS, organ_named
-from parenchyma.stats.cases import some
 
 _SCANS = tuple(organ.scan for organ in ORGANS.values())
 

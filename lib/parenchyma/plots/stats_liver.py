@@ -11,10 +11,19 @@ from matplotlib.figure import Figure
 from parenchyma.errors import check_type, unknown_name
 from parenchyma.grades import GRADE_EDGES_MG_PER_G, GRADES, grade_names
 from parenchyma.plots.layers import BLUE, GREEN, ORANGE, RED, YELLOW
-from parenchyma.plots.stats import RINGED, SPREADS, legend_above, panels, parts_of, plain, spreads, styles
+from parenchyma.plots.stats_layout import (
+    RINGED,
+    SPREADS,
+    legend_above,
+    panels,
+    parts_of,
+    plain,
+    spreads,
+    styles,
+)
 from parenchyma.plots.style import tidy
-from parenchyma.stats.cases import as_list
 from parenchyma.stats.liver_follow_up import FollowUp
+from parenchyma.stats.selection import as_list
 from parenchyma.stats.tables import Analysis, Collection, Summary
 
 _GRADE_COLOURS = dict(zip(GRADES, (GREEN, BLUE, YELLOW, ORANGE, RED), strict=True))

@@ -1,9 +1,7 @@
 from .agreement import bland_altman as bland_altman
 from .agreement import icc as icc
 from .cases import NotEnoughData as NotEnoughData
-from .cases import select as select
 from .cases import usable as usable
-from .cases import where as where
 from .change import change_from_baseline as change_from_baseline
 from .comparisons import mann_whitney as mann_whitney
 from .comparisons import mann_whitney_between as mann_whitney_between
@@ -39,6 +37,8 @@ from .overlap import xor_error as xor_error
 from .retest import change_repeatability as change_repeatability
 from .retest import repeatability as repeatability
 from .schedule import read_schedule as read_schedule
+from .selection import select as select
+from .selection import where as where
 from .tables import Analysis as Analysis
 from .tables import account as account
 from .tables import describe as describe

@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import stats
 
 from parenchyma.errors import InputError
-from parenchyma.stats.cases import Cases, NotEnoughData, Table, select
+from parenchyma.stats.cases import Cases, NotEnoughData, Table
 from parenchyma.stats.estimates import UPPER, ClusteredFit, Estimate, OneWay, Z, fisher_z_interval
+from parenchyma.stats.selection import select
 from parenchyma.stats.tables import Analysis, counts
 
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from parenchyma.stats.cases import Cases, NotEnoughData, Table, as_numbers, counted, some
+from parenchyma.errors import counted, some
+from parenchyma.stats.cases import Cases, NotEnoughData, Table, as_numbers
 from parenchyma.stats.estimates import Estimate
-from parenchyma.stats.schedule import Schedule, fixed_option_columns, follows_option, read_schedule
+from parenchyma.stats.kmeans_option import fixed_option_columns, follows_option
+from parenchyma.stats.schedule import Schedule, read_schedule
 from parenchyma.stats.tables import Analysis
 
 

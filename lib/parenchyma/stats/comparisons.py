@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import pandas as pd
 from scipy import stats
 
+from parenchyma.errors import some
 from parenchyma.stats.agreement import select_pair
-from parenchyma.stats.cases import Cases, NotEnoughData, Table, select, some
+from parenchyma.stats.cases import Cases, NotEnoughData, Table
 from parenchyma.stats.estimates import Estimate
 from parenchyma.stats.schedule import in_order
+from parenchyma.stats.selection import select
 from parenchyma.stats.tables import Analysis, counts
 
 

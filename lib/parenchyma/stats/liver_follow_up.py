@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from parenchyma.errors import InputError, unknown_name
-from parenchyma.stats.cases import Cases, Table, are_bounds, as_numbers, counted, select, some
+from parenchyma.errors import InputError, counted, some, unknown_name
+from parenchyma.stats.cases import Cases, Table, as_numbers
+from parenchyma.stats.selection import are_bounds, select
 from parenchyma.stats.tables import Analysis
 
 DateOrder = Literal["dmy", "mdy", "ymd"]

@@ -9,17 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from parenchyma.stats.cases import Cases, Columns, NotEnoughData, Table, named_columns, select, some
+from parenchyma.errors import some
+from parenchyma.stats.cases import Cases, Columns, NotEnoughData, Table
 from parenchyma.stats.estimates import ClusteredFit, Estimate
-from parenchyma.stats.schedule import (
-    Schedule,
-    control_group,
-    fixed_option_columns,
-    in_order,
-    known_level,
-    read_schedule,
-    switching_subjects,
-)
+from parenchyma.stats.kmeans_option import fixed_option_columns, switching_subjects
+from parenchyma.stats.schedule import Schedule, control_group, in_order, known_level, read_schedule
+from parenchyma.stats.selection import named_columns, select
 from parenchyma.stats.tables import Analysis, counts
 
 _MOST_ITERATIONS = 200

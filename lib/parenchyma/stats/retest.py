@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from parenchyma.errors import check_type
+from parenchyma.errors import check_type, some
 from parenchyma.stats.agreement import one_way_icc, two_way_iccs
-from parenchyma.stats.cases import OTHER, Cases, NotEnoughData, Table, select, some, usable, where
+from parenchyma.stats.cases import OTHER, Cases, NotEnoughData, Table, usable
 from parenchyma.stats.change import Change
 from parenchyma.stats.estimates import UPPER, Estimate, OneWay, Z
-from parenchyma.stats.schedule import control_group, in_order, known_level, read_schedule, switching_subjects
+from parenchyma.stats.kmeans_option import switching_subjects
+from parenchyma.stats.schedule import control_group, in_order, known_level, read_schedule
+from parenchyma.stats.selection import select, where
 from parenchyma.stats.tables import Analysis, counts
 
 _SDC_PER_SD = Z * np.sqrt(2)

@@ -8,7 +8,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from parenchyma.stats.cases import OTHER, Cases, NotEnoughData, Table, counted, select, some, usable
+from parenchyma.errors import counted, some
+from parenchyma.stats.cases import OTHER, Cases, NotEnoughData, Table, usable
+from parenchyma.stats.selection import select
 
 
 def _shown(column: str, value: Any) -> str:
