@@ -144,6 +144,11 @@ def organ_with_inputs(roles: Iterable[str]) -> Organ:
     return named[0]
 
 
+def every_setting() -> list[str]:
+    """List the names of both organs' settings."""
+    return [name for organ in ORGANS.values() for name in organ.setting_names]
+
+
 def convert_paths(settings: Mapping[str, Any], convert: Callable[[Path], str]) -> dict[str, Any]:
     """Rewrite each setting that names a file.
 

@@ -60,10 +60,8 @@ def check_same_study(before: Record, now: Record) -> None:
     """
     if before.sheet and Path(before.sheet).resolve() == Path(str(now.sheet)).resolve():
         return
-    out, present = (
-        Path(now.folder),
-        {key for recorded in now.cases.values() for key in _scan(recorded)} - {""},
-    )
+    out = Path(now.folder)
+    present = {key for recorded in now.cases.values() for key in _scan(recorded)} - {""}
     had_scans = [name for name, recorded in before.cases.items() if recorded.result or recorded.inputs]
     lost = [name for name in had_scans if present.isdisjoint(_scan(before.cases[name]))]
     if lost:

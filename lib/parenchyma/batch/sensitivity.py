@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from parenchyma.batch import DEFAULT_TIMEOUT_S
 from parenchyma.batch.study import Study
 from parenchyma.errors import InputError, check_type, unknown_name
+from parenchyma.io.saving import as_path
 from parenchyma.io.study.case import Case
 from parenchyma.io.study.case_folder import write_summary_file
 from parenchyma.io.study.record import read_record
@@ -45,6 +46,20 @@ class Sensitivity:
     table: pd.DataFrame
     figure: Figure
     table_path: Path
+
+
+def _check_grid(grid: Mapping[str, Sequence[Any]], organs: Sequence[Organ]) -> None:
+    check_type("grid", grid, Mapping)
+    if not grid:
+        raise InputError("The grid is empty. Give a list of values for at least one setting.")
+    known = [name for organ in organs for name in organ.setting_names]
+    for name, levels in grid.items():
+        if name not in known:
+            if owner := next((organ.name for organ in ORGANS.values() if name in organ.setting_names), None):
+                raise InputError(f"The grid varies {name}, a {owner} setting, but the sheet has no {owner}.")
+            raise unknown_name("setting", name, known)
+        if isinstance(levels, str) or not isinstance(levels, Sized) or not len(levels):
+            raise InputError(f"The grid needs a list of values for {name}; got {levels!r}.")
 
 
 def _combinations(grid: Mapping[str, Sequence[Any]], organ: Organ) -> list[dict[str, Any]]:
@@ -101,7 +116,7 @@ def run_grid(
     Sensitivity
         Its `table` and `figure`. Rejected cases are in the table, and not in the figure.
     """
-    out = Path(out).expanduser()
+    out = as_path(out)
     if not settings and (record := read_record(out.absolute())):
         settings = record.settings
     by_organ: dict[Organ, list[Case]] = {organ: [] for organ in ORGANS.values()}
@@ -112,19 +127,9 @@ def run_grid(
         except InputError:
             without_scan.append(row.case.name)
     organs = [organ for organ, cases in by_organ.items() if cases]
-    known = [name for organ in organs for name in organ.setting_names]
-    check_type("grid", grid, Mapping)
-    if not grid:
-        raise InputError("The grid is empty. Give a list of values for at least one setting.")
-    for name, levels in grid.items():
-        if name not in known:
-            if owner := next((organ.name for organ in ORGANS.values() if name in organ.setting_names), None):
-                raise InputError(f"The grid varies {name}, a {owner} setting, but the sheet has no {owner}.")
-            raise unknown_name("setting", name, known)
-        if isinstance(levels, str) or not isinstance(levels, Sized) or not len(levels):
-            raise InputError(f"The grid needs a list of values for {name}; got {levels!r}.")
+    _check_grid(grid, organs)
     plan = [(organ, values) for organ in organs for values in _combinations(grid, organ)]
-    for organ, values in plan:
+    for organ, values in plan:  # a wrong value is refused before anything is run
         by_organ[organ][0].read_settings(organ.name).replace(**values)
 
     rows = []

@@ -12,6 +12,7 @@ from parenchyma.batch.changes import BLANK, change_cells
 from parenchyma.batch.rows import failed_row, measured_row, with_sheet_columns
 from parenchyma.errors import InputError, check_type
 from parenchyma.image.volume import EchoSeries
+from parenchyma.io.saving import as_path
 from parenchyma.io.scans.writing import write_echoes, write_volume
 from parenchyma.io.study.case_folder import staging
 from parenchyma.io.study.results import result_document
@@ -113,7 +114,7 @@ def write_simulated(cases: Iterable[SimulatedCase], folder: str | Path) -> Path:
     Path
         The study sheet.
     """
-    folder = Path(folder).expanduser()
+    folder = as_path(folder)
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} holds other files. Choose an empty folder for the simulated scans.")
     return write_table([_write_case(case, folder) for case in cases], folder / _SHEET)
@@ -146,7 +147,7 @@ def write_demo_study(folder: str | Path) -> Path:
     Path
         The study sheet.
     """
-    folder = Path(folder).expanduser()
+    folder = as_path(folder)
     if not folder.exists():
         with staging(folder) as staged:
             write_simulated(_demo_cases(), staged)

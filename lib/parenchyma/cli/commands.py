@@ -46,9 +46,8 @@ def case(*, overrides: Sequence[str], timeout_s: float, **flags: Any) -> int:
     from parenchyma.io.study.case import Case
 
     values = {name: " ".join(value) if isinstance(value, list) else value for name, value in flags.items()}
-    if failure := run_case(
-        Case.from_typed(values | {"overrides": _settings(overrides)}), timeout_s=timeout_s
-    ):
+    values["overrides"] = _settings(overrides)
+    if failure := run_case(Case.from_typed(values), timeout_s=timeout_s):
         print(f"parenchyma: {failure.cause}", file=sys.stderr)
         return 2 if failure.refused else 1
     return _print_result(Path(flags["out"]).expanduser())

@@ -183,10 +183,8 @@ def find_lobes(lungs: Volume, labels: Volume | None) -> Lobes:
         The labels and their source, or why there are none.
     """
     try:
-        return (
-            Lobes(_renumbered(labels, lungs), "given")
-            if labels
-            else Lobes(estimate_lobes(lungs), "estimated")
-        )
+        if labels is None:
+            return Lobes(estimate_lobes(lungs), "estimated")
+        return Lobes(_renumbered(labels, lungs), "given")
     except InputError as error:
         return Lobes(missing_reason=str(error))

@@ -17,15 +17,13 @@ def _vessel_sentence(result: "LungResult") -> str:
         return f"The vessel step was skipped, as {reason}."
     image = "standardised proton image" if settings.standardise else "proton image"
     noise, sigma_mm = settings.vessel_noise_sds, settings.scale(result.lungs) * settings.vessel_sigma_mm
+    ridges = (
+        f", on ridges whose curvature somewhere passed {noise:g} SDs of the lung's noise" if noise else ""
+    )
     return (
         f"Vessels were found in the {image} with Frangi's filter (sigma {sigma_mm:.3g} mm, "
         f"alpha {settings.vessel_alpha:g}, beta {settings.vessel_beta:g}, "
-        f"threshold {settings.vessel_threshold:g})"
-        + (
-            f", on ridges whose curvature somewhere passed {noise:g} SDs of the lung's noise."
-            if noise
-            else "."
-        )
+        f"threshold {settings.vessel_threshold:g}){ridges}."
     )
 
 
@@ -87,8 +85,8 @@ def _adaptive_kmeans(result: "LungResult") -> str:
         f"lowest of {clusters} clusters were defect."
     )
     if len(weights := option_weights(result.histogram.p_l_percent, settings)) > 1:
-        shares = " and ".join(f"{weight:.0%} of option {name}'s" for name, weight in weights.items())
-        clustering += f" As P_L lay near a cutoff, the defects were blended from {shares}."
+        fractions = " and ".join(f"{weight:.0%} of option {name}'s" for name, weight in weights.items())
+        clustering += f" As P_L lay near a cutoff, the defects were blended from {fractions}."
     return " ".join(
         [_vessel_sentence(result), _bias_sentence(result), clustering, *_refinement_sentences(result)]
     )

@@ -11,6 +11,7 @@ from parenchyma.lung.change.classes import NEW, PERSISTENT, RESOLVED
 from parenchyma.lung.change.comparison import Comparison
 from parenchyma.plots.layers import BLUE, GREEN, LUNG, RED, YELLOW, Layer
 from parenchyma.plots.lung import Panel, panels
+from parenchyma.plots.slices import fullest_slice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -70,7 +71,7 @@ def busiest_slice(change: Volume) -> int:
         The upright slice, from 0.
     """
     changed, lung = np.isin(change.array, (RESOLVED, NEW)), change.array > 0
-    return int(np.count_nonzero(changed if changed.any() else lung, axis=(1, 2)).argmax())
+    return fullest_slice(changed if changed.any() else lung)
 
 
 def visits_in_a_row(comparisons: Mapping[str, Comparison], index: int | None = None) -> "Figure":

@@ -17,7 +17,7 @@ from parenchyma.liver.result import LiverPreview, LiverResult
 from parenchyma.liver.text import r2star_text
 from parenchyma.plots.charts import Chart, Series
 from parenchyma.plots.layers import BLUE, GREEN, GREY, ORANGE, ROI, VESSEL, ColourScale, Layer
-from parenchyma.plots.slices import montage
+from parenchyma.plots.slices import fullest_slice, montage
 from parenchyma.plots.style import new_figure, tidy
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def telling_slice(result: LiverPreview) -> int:
     int
         Its upright index.
     """
-    return int(result.roi.array.sum(axis=(1, 2)).argmax())
+    return fullest_slice(result.roi.array)
 
 
 def telling_echo(result: LiverPreview) -> Volume:
@@ -315,11 +315,8 @@ def calibrations(field_strength_t: float = 1.5) -> Figure:
     figure = new_figure(6.5, 3.8)
     ax, rates = figure.subplots(), np.linspace(0, 550 * field_strength_t, 100)
     for name, calibration in CALIBRATIONS.items():
-        ax.plot(
-            rates,
-            lic_mg_per_g(rates, calibration=name, field_strength_t=field_strength_t),
-            label=calibration.citation,
-        )
+        lic = lic_mg_per_g(rates, calibration=name, field_strength_t=field_strength_t)
+        ax.plot(rates, lic, label=calibration.citation)
     for edge, grade in zip((0, *GRADE_EDGES_MG_PER_G), GRADES, strict=True):
         ax.axhline(edge, color=GREY, linewidth=0.5)
         ax.text(rates[-1], edge + 0.3, grade, color=GREY, ha="right", fontsize=9)

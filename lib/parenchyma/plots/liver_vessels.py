@@ -12,7 +12,7 @@ from parenchyma.image.volume import Volume, on_grid
 from parenchyma.liver.sweep import THRESHOLDS, Sweep, pixels_in_roi
 from parenchyma.liver.vessels.fcm import FCM_TYPES, RoiClusters, roi_map
 from parenchyma.plots.layers import BLUE, GREY, ORANGE, RED, ROI, VESSEL, Layer
-from parenchyma.plots.slices import show_slice
+from parenchyma.plots.slices import fullest_slice, show_slice
 from parenchyma.plots.style import new_figure, tidy
 
 _D_TSA = r"$D_\mathrm{TSA}$ (%)"
@@ -24,7 +24,7 @@ _MARGIN_PIXELS = 6
 def _show_mask(ax: Axes, clusters: RoiClusters, echo: int, vessels: Volume | None, title: str) -> None:
     """The slice with the most ROI, zoomed in on it and windowed for it."""
     roi = clusters.roi.upright()
-    index = int(roi.array.sum(axis=(1, 2)).argmax())
+    index = fullest_slice(roi.array)
     layers = [Layer(roi.array, ROI, outline=True)]
     if vessels is not None:
         layers.append(Layer(on_grid(vessels, roi.grid, "vessel mask").array, VESSEL))

@@ -223,6 +223,26 @@ def class_layers(segmentation: Segmentation) -> list[Layer]:
     return [Layer(classes == label, colour, name) for label, (colour, name) in enumerate(named, start=1)]
 
 
+def extent(result: LungPreview) -> tuple[np.ndarray, list[int]]:
+    """Choose what an overview of a lung shows.
+
+    Parameters
+    ----------
+    result : LungResult
+        An analysis.
+
+    Returns
+    -------
+    around : ndarray of bool
+        Where there is lung or gas.
+    indices : list of int
+        Every upright slice, or of many thin slices only those that hold any of it.
+    """
+    around = (result.lungs.array > 0) | (result.airways.labels.array > 0)
+    is_shown = around.any(axis=(1, 2)) | (len(around) <= _MANY_SLICES)
+    return around, np.flatnonzero(is_shown).tolist()
+
+
 def defect_montage(result: LungPreview, indices: Sequence[int] | None = None) -> Figure:
     """Show the gas image with its defects, vessels, airways and lung outlines.
 
@@ -238,14 +258,12 @@ def defect_montage(result: LungPreview, indices: Sequence[int] | None = None) ->
     Figure
         The montage.
     """
-    shown = result.lungs.with_array((result.lungs.array > 0) | (result.airways.labels.array > 0))
-    if indices is None and len(shown.array) > _MANY_SLICES:
-        indices = lung_slices(shown)
+    around, usual = extent(result)
     return montage(
         result.gas,
         overlay_layers(result),
-        indices=indices,
-        around=shown.array,
+        indices=usual if indices is None else indices,
+        around=around,
         window=lung_window(result.gas, result.lungs),
     )
 

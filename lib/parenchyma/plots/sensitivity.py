@@ -23,14 +23,8 @@ def _panel(ax: Axes, rows: pd.DataFrame, setting: str, others: list[str], measur
     # The same cases at every level, so that the median moves only when the figures do.
     exact = rows[~rows["case"].isin([*bounds["case"], *rows.loc[rows[measure].isna(), "case"]])]
     medians = exact.groupby("place")[measure].median()
-    ax.plot(
-        medians.index,
-        medians,
-        "o-",
-        color=BLUE,
-        linewidth=2.2,
-        label=f"median (n = {exact['case'].nunique()})",
-    )
+    label = f"median (n = {exact['case'].nunique()})"
+    ax.plot(medians.index, medians, "o-", color=BLUE, linewidth=2.2, label=label)
     ax.set_xticks(range(len(levels)), [str(level) for level in levels], parse_math=False)
     ax.legend(frameon=False, fontsize=8)
     tidy(ax, xlabel=setting, ylabel=_MEASURES[measure])

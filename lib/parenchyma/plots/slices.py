@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import ceil
 from typing import TYPE_CHECKING, Literal
 
@@ -41,6 +42,41 @@ def _upright(volume: Volume, layers: Sequence[Layer]) -> tuple[Volume, list[Laye
         return volume, layers
     turned = [replace(layer, mask=volume.with_array(layer.mask).upright().array) for layer in layers]
     return volume.upright(), turned
+
+
+def fullest_slice(mask: np.ndarray) -> int:
+    """Find the slice that holds most of a mask.
+
+    Parameters
+    ----------
+    mask : ndarray
+        With axes (slice, row, column). Every value but 0 counts.
+
+    Returns
+    -------
+    int
+        The slice, from 0.
+    """
+    return int(np.count_nonzero(mask, axis=(1, 2)).argmax())
+
+
+def zoom_on(mask: np.ndarray | None) -> tuple[slice, slice]:
+    """Choose the rows and columns that show a mask, with a margin.
+
+    Parameters
+    ----------
+    mask : ndarray or None
+        With axes (slice, row, column).
+
+    Returns
+    -------
+    tuple of slice
+        The `crop` for `compose`. With no mask, or an empty one, it is the whole slice.
+    """
+    if mask is None or not mask.any():
+        return slice(None), slice(None)
+    _, rows, columns = bounding_box(mask > 0, max(mask.shape[1:]) // 12)
+    return rows, columns
 
 
 def _colour_key(window: tuple[float, float], cmap: str | None) -> ScalarMappable:
@@ -266,10 +302,10 @@ def montage(
     Figure
         The sheet.
     """
-    crop = (slice(None), slice(None))
-    if around is not None and (wanted := _upright(volume, [Layer(around, "", "around")])[1][0].mask).any():
-        _, rows, across = bounding_box(wanted, max(wanted.shape[1:]) // 12)
-        crop = (rows, across)
+    if around is not None:
+        _, (turned,) = _upright(volume, [Layer(around, "", "around")])
+        around = turned.mask
+    crop = zoom_on(around)
     volume, layers = _upright(volume, layers)
     window = window or default_window(volume.array)
     indices = range(len(volume.array)) if indices is None else indices
@@ -278,13 +314,9 @@ def montage(
         volume.array[0][crop].shape, volume.spacing_mm, min(width_px // columns, _LARGEST_TILE_PX)
     )
     palette = palette_of(cmap)
-    tiles = {
-        index: compose(
-            volume.array, index, layers, window=window, opacity=opacity, size=size, palette=palette, crop=crop
-        )
-        for index in indices
-    }
-    sheet = np.asarray(contact_sheet(list(tiles.items()), columns, volume.grid.axes))
+    draw = partial(compose, window=window, opacity=opacity, size=size, palette=palette, crop=crop)
+    tiles = [(index, draw(volume.array, index, layers)) for index in indices]
+    sheet = np.asarray(contact_sheet(tiles, columns, volume.grid.axes))
 
     # The sheet is placed pixel for pixel: an axes for each slice would take far longer to draw.
     legend_px = _LEGEND_PX if legend and any(layer.label for layer in layers) else 0

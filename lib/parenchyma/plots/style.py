@@ -17,24 +17,21 @@ if TYPE_CHECKING:
 DPI = 100
 
 
-def encode(figure: Figure, image_format: str = "png") -> bytes:
-    """Write a figure as an image file in memory.
+def encode(figure: Figure) -> bytes:
+    """Write a figure as a PNG file in memory.
 
     Parameters
     ----------
     figure : Figure
         The figure.
-    image_format : {"png", "webp"}
-        WebP is lossy, and far smaller.
 
     Returns
     -------
     bytes
         The file.
     """
-    options = {"quality": 90, "method": 1} if image_format == "webp" else {"compress_level": 2}
     buffer = BytesIO()
-    figure.savefig(buffer, format=image_format, dpi=figure.dpi, pil_kwargs=options)
+    figure.savefig(buffer, format="png", dpi=figure.dpi, pil_kwargs={"compress_level": 2})
     return buffer.getvalue()
 
 

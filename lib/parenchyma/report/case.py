@@ -8,7 +8,7 @@ from typing import Any
 
 from parenchyma import io
 from parenchyma.errors import InputError, check_type
-from parenchyma.io.saving import json_bytes
+from parenchyma.io.saving import as_path, json_bytes
 from parenchyma.io.study import case_folder
 from parenchyma.io.study.results import result_document
 from parenchyma.organ import organ_of
@@ -67,7 +67,7 @@ class Report:
         Path
             The path of report.html.
         """
-        folder = Path(folder).expanduser()
+        folder = as_path(folder)
         if "before" in self.document:
             _check_holds_no_scan(folder)
         with case_folder.staging(folder) as staged:
@@ -167,4 +167,4 @@ def write_result(result: Result, folder: str | Path, *, case: str | None = None)
     Path
         The path of report.html.
     """
-    return build_report(result, case=case or Path(folder).resolve().name).write(folder)
+    return build_report(result, case=case or as_path(folder).resolve().name).write(folder)

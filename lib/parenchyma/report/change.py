@@ -45,12 +45,7 @@ def _side_by_side(result: Comparison) -> Viewer:
 
 def _visits(result: Comparison) -> Table:
     rows = [
-        (
-            when,
-            number(visit.vdp_percent, 1, "%"),
-            number(visit.lung_volume_ml, 0, " mL"),
-            str(visit.lungs.grid),
-        )
+        (when, f"{visit.vdp_percent:.1f}%", f"{visit.lung_volume_ml:.0f} mL", str(visit.lungs.grid))
         for when, visit in (("Earlier", result.before), ("Later", result.after))
     ]
     note = (

@@ -13,6 +13,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from parenchyma.errors import InputError
+from parenchyma.io.saving import as_path
 from parenchyma.io.study.case_folder import set_aside, write_summary_file
 from parenchyma.io.study.results_table import write_table
 from parenchyma.stats.cases import NotEnoughData
@@ -92,12 +93,10 @@ class Findings:
             for number, item in enumerate(shown, 1):
                 stem = re.sub(r"\W+", "-", f"{section}-{number}")
                 if isinstance(item, Analysis):
-                    paths, about = [write_table(item.records(), folder / f"{stem}.csv")], item.title
+                    paths = [write_table(item.records(), folder / f"{stem}.csv")]
                 else:
-                    paths, about = (
-                        [_write_figure(item, folder / f"{stem}.{kind}") for kind in _FORMATS],
-                        "Figure",
-                    )
+                    paths = [_write_figure(item, folder / f"{stem}.{kind}") for kind in _FORMATS]
+                about = item.title if isinstance(item, Analysis) else "Figure"
                 yield from ({"section": section, "file": path.name, "about": about} for path in paths)
             for outcome, reasons in (("Skipped", self.skipped), ("Refused", self.refused)):
                 if section in reasons:
@@ -118,7 +117,7 @@ class Findings:
         Path
             The file contents.csv, which lists them, and the sections that were skipped or refused.
         """
-        folder = Path(folder).expanduser()
+        folder = as_path(folder)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             files, contents = list(self._files(folder)), folder / "contents.csv"

@@ -22,16 +22,9 @@ def _interval(measured: Measurement) -> str:
 
 
 def _cells(measured: Measurement) -> list[str]:
-    rates = r2star_text(measured), t2star_text(measured)
+    texts = [text(measured) for text in (r2star_text, t2star_text, lic_text, _interval, molar_lic_text)]
     spread = number(measured.iqr_mg_per_g, 1, " mg/g"), number(measured.niqr_percent, 1, "%")
-    return [
-        *rates,
-        lic_text(measured),
-        _interval(measured),
-        molar_lic_text(measured),
-        *spread,
-        str(measured.pixels),
-    ]
+    return [*texts, *spread, str(measured.pixels)]
 
 
 def _measurements(result: LiverResult) -> Table:
@@ -113,11 +106,8 @@ def _grades(limits_mg_per_g: tuple[float, ...]) -> str:
         f"{name} {low:g} to {high:g}"
         for name, (low, high) in zip(between, pairwise(limits_mg_per_g), strict=True)
     ]
-    ends = (
-        f"{lowest.capitalize()} under {limits_mg_per_g[0]:g}",
-        f"{highest} over {limits_mg_per_g[-1]:g} mg/g.",
-    )
-    return "; ".join([ends[0], *ranges, ends[1]])
+    first, *_, last = limits_mg_per_g
+    return f"{lowest.capitalize()} under {first:g}; {'; '.join(ranges)}; {highest} over {last:g} mg/g."
 
 
 def about(result: LiverResult) -> dict[str, str]:

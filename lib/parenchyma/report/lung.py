@@ -18,7 +18,7 @@ from parenchyma.report.charts import Charts
 from parenchyma.report.page import Table, number
 from parenchyma.report.viewer import Pane, Viewer
 
-_MANY_SLICES, _MOST_IN_A_CHECK = 40, 24
+_MOST_IN_A_CHECK = 24
 _FIELD_SCALE = ColourScale("coil field", ("#2166ac", "#f7f7f7", "#b2182b"), (0.5, 1, 1.5))
 _LOBE_COLOURS = ("#56b4e9", "#f0e442", "#009e73", "#cc79a7", "#0072b2")
 _ESTIMATED = (
@@ -60,37 +60,23 @@ def _measurements(result: LungResult) -> Table:
 
 
 def _methods(result: LungResult) -> Table:
-    rows = [
-        (
-            _method_title(result, name),
-            number(found.vdp_percent, 1, "%"),
-            found.preprocessing,
-        )
+    readings: list[tuple[str, float | None, str]] = [
+        (_method_title(result, name), found.vdp_percent, found.preprocessing)
         for name, found in result.methods.items()
     ]
     if painted := _defects_are_painted(result):
         title = f"{TITLES[result.method]}, before the defects were corrected"
-        rows.append((title, number(result.automatic_vdp_percent, 1, "%"), result.segmentation.preprocessing))
-    rows.append(
-        (
-            "adaptive K-means, by the paper's own rules",
-            number(result.paper_vdp_percent, 1, "%"),
-            "the paper's",
-        )
-    )
+        readings.append((title, result.automatic_vdp_percent, result.segmentation.preprocessing))
+    readings.append(("adaptive K-means, by the paper's own rules", result.paper_vdp_percent, "the paper's"))
     if result.alternative_vdp_percent is not None:
         title = f"{TITLES[result.method]}, with shading and disease read the other way"
-        rows.append((title, number(result.alternative_vdp_percent, 1, "%"), "another coil field"))
+        readings.append((title, result.alternative_vdp_percent, "another coil field"))
+    rows = [(title, number(vdp, 1, "%"), preprocessing) for title, vdp, preprocessing in readings]
     options = ", ".join(f"{vdp:.1f}% under {option}" for option, vdp in result.option_vdp_percent.items())
+    corrected = "Only the headline includes the corrections to the defects. Without them, adaptive"
     note = (
         "Compare scans within one method: each defines a defect anew. Set the figure by the paper's own "
-        "rules beside published ones. "
-        + (
-            "Only the headline includes the corrections to the defects. Without them, adaptive"
-            if painted
-            else "Adaptive"
-        )
-        + f" K-means reads {options}."
+        f"rules beside published ones. {corrected if painted else 'Adaptive'} K-means reads {options}."
     )
     return Table("VDP by method", ("Method", "VDP", "Preprocessing"), rows, note)
 
@@ -112,34 +98,23 @@ def _regions(result: LungResult) -> Table:
 
 
 def _every_slice(result: LungResult) -> Viewer:
-    shown = result.lungs.with_array((result.lungs.array > 0) | (result.airways.labels.array > 0))
-    title, caption = (
-        (
-            "Defects on every slice",
+    if result.has_cavity:
+        title = "Defects on every slice"
+        caption = (
             "The gas image with the lungs outlined and the defects, vessels and airways filled. Something "
             "has failed if an outline leaves the lung, if defects only line its edge, or if a plainly dark "
-            "region is not filled.",
+            "region is not filled."
         )
-        if result.has_cavity
-        else (
-            "Every slice",
+    else:
+        title = "Every slice"
+        caption = (
             "The gas image with the network's ventilated lung outlined and its airways filled. It has failed "
-            "if the trachea is outlined as lung, or if lung is filled as airway or left out.",
+            "if the trachea is outlined as lung, or if lung is filled as airway or left out."
         )
-    )
-    count = len(shown.array)
-    return Viewer(
-        title,
-        {
-            "Gas": Pane(
-                result.gas, figures.overlay_layers(result), figures.lung_window(result.gas, result.lungs)
-            )
-        },
-        caption,
-        indices=figures.lung_slices(shown) if count > _MANY_SLICES else range(count),
-        start=figures.telling_slice(result),
-        around=shown.array,
-    )
+    around, indices = figures.extent(result)
+    gas = Pane(result.gas, figures.overlay_layers(result), figures.lung_window(result.gas, result.lungs))
+    start = figures.telling_slice(result)
+    return Viewer(title, {"Gas": gas}, caption, indices=indices, start=start, around=around)
 
 
 def _signal(result: LungResult) -> Charts:
@@ -157,7 +132,8 @@ def _signal(result: LungResult) -> Charts:
 
 
 def _slices(result: LungResult) -> Charts:
-    first, *_, last = figures.lung_slices(result.lungs) * 2
+    with_lung = figures.lung_slices(result.lungs)
+    first, last = with_lung[0], with_lung[-1]
     regions, edges = result.slices[first : last + 1], np.arange(first, last + 2) + 0.5
     vdp = Series("bars", edges, [region.vdp_percent or 0 for region in regions], colours.DEFECT)
     volumes = [

@@ -16,7 +16,6 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from parenchyma.image.grid import Grid
-from parenchyma.image.morphology import bounding_box
 from parenchyma.image.volume import Volume, on_grid
 from parenchyma.plots.layers import (
     ColourScale,
@@ -27,7 +26,7 @@ from parenchyma.plots.layers import (
     display_size,
     side_marks,
 )
-from parenchyma.plots.slices import contact_sheet, sheet_columns
+from parenchyma.plots.slices import contact_sheet, sheet_columns, zoom_on
 
 _MOST_PRINTED = 24
 # A printed sheet fits on the first page, under the headline.
@@ -146,10 +145,7 @@ class Viewer:
 
     @cached_property
     def _crop(self) -> tuple[slice, slice]:
-        if self.around is None or not self.around.any():
-            return slice(None), slice(None)
-        _, rows, columns = bounding_box(self.around > 0, max(self._grid.shape[1:]) // 12)
-        return rows, columns
+        return zoom_on(self.around)
 
     @property
     def shape(self) -> tuple[int, ...]:

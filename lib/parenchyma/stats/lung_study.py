@@ -415,8 +415,7 @@ def dice_by_vdp(
     statistics = {}
     for low, high in itertools.pairwise(edges):
         own = cases.without(~cases.rows[vdp].between(low, high, inclusive="left"), f"{OTHER} bin")
-        statistics[(f"{low:g} to {high:g}" if high < np.inf else f"{low:g} or more",)] = partial(
-            describe, own, dice
-        )
+        label = f"{low:g} to {high:g}" if high < np.inf else f"{low:g} or more"
+        statistics[label,] = partial(describe, own, dice)
     title = f"Defect Dice of {_spaced(method)} against {_spaced(reader)}, by that reader's VDP"
     return collect(table, title, ("vdp_percent",), statistics)

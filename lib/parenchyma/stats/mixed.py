@@ -13,7 +13,7 @@ from parenchyma.errors import some
 from parenchyma.stats.cases import Cases, Columns, NotEnoughData, Table
 from parenchyma.stats.estimates import ClusteredFit, Estimate
 from parenchyma.stats.kmeans_option import fixed_option_columns, switching_subjects
-from parenchyma.stats.schedule import Schedule, control_group, in_order, known_level, read_schedule
+from parenchyma.stats.schedule import Schedule, control_group, in_order, read_schedule
 from parenchyma.stats.selection import named_columns, select
 from parenchyma.stats.tables import Analysis, counts
 
@@ -248,7 +248,7 @@ def treatment_effect(
     schedule = read_schedule(table, measure, time=time, baseline=baseline)
     cases = _estimable(schedule.cases, schedule)
     groups = in_order(cases.levels("group")) if schedule.grouped else [_ALL]
-    control = control_group(groups) if control is None else known_level(control, groups, "group")
+    control = control_group(groups, control)
     pairs = [(b, a) for a, b in combinations(groups, 2)]
     pairs = [(group, control) for group in groups if group != control] if control else pairs
     readings, fixed = {"as measured": measure}, fixed_option_columns(cases, measure, fixed_option)

@@ -14,7 +14,7 @@ from parenchyma.stats.cases import OTHER, Cases, NotEnoughData, Table, usable
 from parenchyma.stats.change import Change
 from parenchyma.stats.estimates import UPPER, Estimate, OneWay, Z
 from parenchyma.stats.kmeans_option import switching_subjects
-from parenchyma.stats.schedule import control_group, in_order, known_level, read_schedule
+from parenchyma.stats.schedule import control_group, in_order, read_schedule
 from parenchyma.stats.selection import select, where
 from parenchyma.stats.tables import Analysis, counts
 
@@ -45,7 +45,7 @@ class Repeatability(Analysis):
 def _unchanged(cases: Cases, measure: str, baseline: str | None, control: str | None) -> Levels:
     """Scans between which nothing was done: repeated baselines, a control group's scans, or best both."""
     groups = cases.levels("group")
-    control = control_group(groups) if control is None else known_level(control, groups, "group")
+    control = control_group(groups, control)
     untreated = {"group": control} if control else {}
     if len(cases.levels("timepoint")) > 1 and len(cases.levels("visit")) > 1:
         first = {"timepoint": read_schedule(cases, measure, time="timepoint", baseline=baseline).baseline}

@@ -54,40 +54,28 @@ def levels_in_order(cases: Cases, column: str) -> list[str]:
     return sorted(in_order(cases.levels(column)), key=lambda level: not _BASELINE.fullmatch(level))
 
 
-def control_group(groups: Sequence[str]) -> str | None:
-    """Find the group that is named placebo, control, sham or untreated.
+def control_group(groups: Sequence[str], control: str | None) -> str | None:
+    """Find the control group.
 
     Parameters
     ----------
     groups : list of str
         The names of the groups.
+    control : str or None
+        The one that the user named. With None, it is the one named placebo, control, sham or untreated.
 
     Returns
     -------
     str or None
         Its name, or None unless there is exactly one.
     """
+    if control is not None:
+        return _known_level(control, groups, "group")
     named = [group for group in groups if _CONTROL.fullmatch(group)]
     return named[0] if len(named) == 1 else None
 
 
-def known_level(level: object, levels: Sequence[str], column: str) -> str:
-    """Refuse a level that no case has.
-
-    Parameters
-    ----------
-    level : object
-        What was asked for.
-    levels : list of str
-        Those that exist.
-    column : str
-        Their column, for the message.
-
-    Returns
-    -------
-    str
-        The level as text.
-    """
+def _known_level(level: object, levels: Sequence[str], column: str) -> str:
     if str(level) not in levels:
         raise InputError(f"No usable case has the {column} {str(level)!r}. Choose from: {some(levels)}.")
     return str(level)
@@ -181,7 +169,7 @@ def read_schedule(table: Table, measure: str, *, time: str | None, baseline: str
     levels = levels_in_order(every, time)
     if len(cases.levels(time)) < 2:
         raise NotEnoughData(f"A change needs scans from two values of {time}. {cases.statement()}")
-    first = baseline_level(levels, time) if baseline is None else known_level(baseline, levels, time)
+    first = baseline_level(levels, time) if baseline is None else _known_level(baseline, levels, time)
     series = ["subject"]
     other = "timepoint" if time == "visit" else "visit"
     if len(cases.levels(other)) > 1 and cases.rows.duplicated(["subject", time]).any():

@@ -165,12 +165,9 @@ def _nifti_voxels(proxy: Any, path: Path) -> np.ndarray:
     layout = (proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
     array = np.asarray(ArrayProxy(content, layout, mmap=False)).T
     # nibabel stretches labels over an integer type's whole range, and 2 comes back as 1.99998.
-    if (
-        proxy.dtype.kind in "iu"
-        and 0 < proxy.slope < 0.1
-        and np.abs(array - array.round()).max() < proxy.slope
-    ):
-        return array.round() + 0.0
+    is_stretched = proxy.dtype.kind in "iu" and 0 < proxy.slope < 0.1
+    if is_stretched and np.abs(array - array.round()).max() < proxy.slope:
+        return array.round() + 0.0  # adding 0.0 turns -0.0 into 0.0
     return array
 
 

@@ -99,7 +99,7 @@ class Header:
     segmentation: bool = False
     echo_time_ms: float | None = None
     echo_number: float | None = None
-    weighting: tuple[float | None, float | None] = (None, None)  # repetition time and flip angle
+    weighting: tuple[float | None, float | None] = (None, None)
     spin_echo: bool = False
     fat_suppressed: bool = False
     nucleus: str | None = None

@@ -149,10 +149,8 @@ def _read_volumes(path: Path, stated: Stated, *, stem: str) -> list[StoredImage]
 
 def _without_other_parts(images: list[StoredImage]) -> list[StoredImage]:
     """Older converters put an echo's magnitude, phase, real and imaginary images in one file, unmarked."""
-    header = images[0].header
-    one_echo = (header.echo_time_ms or header.echo_number) and len(
-        {i.header.echo_time_ms for i in images}
-    ) < 2
+    header, times_ms = images[0].header, {image.header.echo_time_ms for image in images}
+    one_echo = (header.echo_time_ms or header.echo_number) and len(times_ms) == 1
     if not (one_echo and header.magnitude and 2 <= len(images) <= 4):
         return images
     unsigned = [image for image, part in zip(images, images[0].read(), strict=True) if not is_signed(part)]

@@ -106,13 +106,11 @@ def _without_met_counts(images: list[StoredImage]) -> Iterator[StoredImage]:
     for group in grouped(images, lambda image: image.header.series_number):
         header = group[0].header
         count = header.slice_count or header.image_count
-        met = count and count == (len(set(map(_position, group))) if header.slice_count else len(group))
-        for image in group:
-            yield (
-                replace(image, header=replace(image.header, image_count=None, slice_count=None))
-                if met
-                else image
-            )
+        if count == (len(set(map(_position, group))) if header.slice_count else len(group)):
+            for image in group:
+                yield replace(image, header=replace(image.header, image_count=None, slice_count=None))
+        else:
+            yield from group
 
 
 def _one_for_each_echo(found: list[Series]) -> list[Series]:

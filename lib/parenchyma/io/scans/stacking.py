@@ -188,11 +188,9 @@ def _clusters(images: list[StoredImage], values: list[float], tolerance: float) 
 def _echoes(slices: list[list[StoredImage]]) -> list[list[StoredImage]]:
     """Told apart by echo time, or failing that by echo number, or failing that by their stored order."""
     images = [image for at_depth in slices for image in at_depth]
-    for values, tolerance in (
-        ([image.header.echo_time_ms or 0 for image in images], _SAME_TIME_MS),
-        ([image.header.echo_number or 0 for image in images], _SAME_TIME_MS),
-    ):
-        if len(echoes := _clusters(images, values, tolerance)) > 1:
+    for field in ("echo_time_ms", "echo_number"):
+        values = [getattr(image.header, field) or 0 for image in images]
+        if len(echoes := _clusters(images, values, _SAME_TIME_MS)) > 1:
             return echoes
     if len(set(map(len, slices))) > 1:
         raise _same_slice_twice(max(slices, key=len))

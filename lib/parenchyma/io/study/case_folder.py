@@ -197,11 +197,8 @@ def publish(staged: Path, folder: Path, *, fingerprint: str | None = None) -> No
         return
     if _lost_its_ledger(folder):
         # Nothing says which of its files were edited, so all are kept.
-        set_aside(
-            folder,
-            [*sorted(new.keys() - {RESULT, ERROR}), REPORT, THUMBNAIL, NOTEBOOK, RESULT, ERROR],
-            "result",
-        )
+        maps = sorted(new.keys() - {RESULT, ERROR})
+        set_aside(folder, [*maps, REPORT, THUMBNAIL, NOTEBOOK, RESULT, ERROR], "result")
     old = _read_ledger(folder).files
     if foreign := sorted(name for name in new.keys() - old.keys() if (folder / name).exists()):
         raise InputError(

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -97,13 +96,13 @@ def _from_version_1(out: Path) -> Record | None:
     names, record = list(table.columns), Record(str(out))
     if names[:6] != ["case", "status", "error", "verdict", "note", "flags"]:
         return None
-    own = names[6 : names.index("organ") if "organ" in names else None]
+    between = names[6 : names.index("organ") if "organ" in names else None]
+    own = [name for name in between if name not in ("needs_review", "shared_input")]
     for row in table.to_dict("records"):
         folder, case = out / row["case"], {"case": row["case"]}
         with suppress(OSError, msgspec.DecodeError, KeyError):
-            case = msgspec.json.decode((folder / NOTEBOOK).read_bytes())["metadata"]["papermill"][
-                "parameters"
-            ]
+            notebook = msgspec.json.decode((folder / NOTEBOOK).read_bytes())
+            case = notebook["metadata"]["papermill"]["parameters"]
             home = case.pop("out").replace("\\", "/").rpartition(f"/{STAGING_PREFIX}")[0]
             record.folder = home.removesuffix(f"/{row['case']}")
             if case.get("decisions", "").replace("\\", "/") == f"{record.folder}/{row['case']}/{DECISIONS}":
@@ -111,11 +110,7 @@ def _from_version_1(out: Path) -> Record | None:
         has_result = row["status"] == "ok" and (folder / RESULT).is_file()
         record.cases[row["case"]] = RecordedCase(
             case,
-            {
-                name.removeprefix("sheet."): row[name]
-                for name in own
-                if name not in ("needs_review", "shared_input")
-            },
+            {name.removeprefix("sheet."): row[name] for name in own},
             result=file_digest(folder / RESULT) if has_result else None,
             error=row["error"] or None,
         )
@@ -132,19 +127,16 @@ def _follow_move(record: Record, out: Path) -> None:
         there = path and os.path.normpath(out / posixpath.relpath(str(path).replace("\\", "/"), before))
         return there if there and Path(there).exists() else path and str(path)
 
-    def convert(values: dict[str, Any], name: str, change: Callable[[Any], Any]) -> None:
-        if name in values:
-            values[name] = change(values[name])
-
     record.folder = str(out)
     record.sheet, record.settings, record.decisions_in = map(
         moved, (record.sheet, record.settings, record.decisions_in)
     )
-    for recorded in record.cases.values():
-        for role in PATHS:
-            convert(recorded.case, role, moved)
-        convert(recorded.case, "references", lambda paths: {name: moved(paths[name]) for name in paths})
-        convert(recorded.case, "overrides", lambda settings: convert_paths(settings, moved))
+    for case in (recorded.case for recorded in record.cases.values()):
+        case |= {role: moved(case[role]) for role in PATHS if role in case}
+        if "references" in case:
+            case["references"] = {reader: moved(path) for reader, path in case["references"].items()}
+        if "overrides" in case:
+            case["overrides"] = convert_paths(case["overrides"], moved)
 
 
 def read_record(out: Path) -> Record | None:

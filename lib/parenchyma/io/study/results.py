@@ -29,13 +29,8 @@ _LIBRARIES = ("numpy", "scipy", "scikit-image", "simpleitk", "nibabel", "onnxrun
 _CODE_SUFFIXES = (".py", ".html", ".css", ".onnx")
 # No case notebook runs these, so an edit to one leaves every result current.
 _NOT_IN_A_RESULT = (
-    "widgets/",
-    "cli/",
-    "training/",
-    "batch/",
-    "report/study",
-    "report/findings",
-    "report/templates/study",
+    *("widgets/", "cli/", "training/", "batch/"),
+    *("report/study", "report/findings", "report/templates/study"),
 )
 
 
@@ -51,11 +46,9 @@ def software() -> dict[str, str]:
     """
     package = Path(parenchyma.__file__).parent
     digest = hashlib.sha256()
-    for path in sorted(package.rglob("*"), key=Path.as_posix):
-        if path.suffix in _CODE_SUFFIXES and not path.relative_to(package).as_posix().startswith(
-            _NOT_IN_A_RESULT
-        ):
-            digest.update(path.read_bytes())
+    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*")):
+        if name.endswith(_CODE_SUFFIXES) and not name.startswith(_NOT_IN_A_RESULT):
+            digest.update((package / name).read_bytes())
     versions = {name: version(name) for name in ("parenchyma", *_LIBRARIES)}
     return versions | {"python": platform.python_version(), "code_sha256": digest.hexdigest()}
 

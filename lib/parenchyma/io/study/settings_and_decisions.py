@@ -9,7 +9,7 @@ from parenchyma.decisions import ScanDecisions
 from parenchyma.errors import InputError, check_type, unknown_name
 from parenchyma.io.saving import as_path, json_bytes, write_keeping_earlier
 from parenchyma.io.study.documents import FORMAT_VERSIONS, read_document
-from parenchyma.organ import ORGANS, Organ, convert_paths, organ_named, organ_of
+from parenchyma.organ import ORGANS, Organ, convert_paths, every_setting, organ_named, organ_of
 from parenchyma.settings import CheckedValues
 
 _PRESETS = ("default", "paper")
@@ -25,8 +25,8 @@ def _section(document: dict[str, Any], organ: Organ) -> dict[str, Any]:
     for name in top.keys() - {"format_version", *ORGANS}:
         if name == "preset" or name in organ.setting_names:
             values.setdefault(name, top[name])
-        elif name not in (known := [setting for other in ORGANS.values() for setting in other.setting_names]):
-            raise unknown_name("setting", name, [*ORGANS, "preset", *known])
+        elif name not in every_setting():
+            raise unknown_name("setting", name, [*ORGANS, "preset", *every_setting()])
     return values
 
 
@@ -101,11 +101,10 @@ def write_settings(settings: CheckedValues, path: str | Path) -> Path:
         name: values for name, values in sections.items() if values
     }
     if path.suffix.lower() == ".json":
-        write_keeping_earlier(path, json_bytes(document))
+        content = json_bytes(document)
     else:
-        write_keeping_earlier(
-            path, yaml.safe_dump(document, sort_keys=False, allow_unicode=True, encoding="utf-8")
-        )
+        content = yaml.safe_dump(document, sort_keys=False, allow_unicode=True, encoding="utf-8")
+    write_keeping_earlier(path, content)
     return path
 
 

@@ -16,7 +16,7 @@ from parenchyma.io.study.case import PATHS, Case
 from parenchyma.io.study.record import RECORD
 from parenchyma.io.study.table_file import Table, read_cells
 from parenchyma.io.study.typed_numbers import parse_setting
-from parenchyma.organ import ORGANS, Organ, organ_of
+from parenchyma.organ import ORGANS, Organ, every_setting, organ_of
 
 DESCRIPTORS = ("subject", "group", "visit", "timepoint", "date")
 STUDY_FILES = ("results.csv", "results.xlsx", "index.html", "grid", "grid.csv", "sensitivity.png", RECORD)
@@ -83,9 +83,7 @@ def _overrides(cells: Mapping[str, str], organ: Organ) -> dict[str, Any]:
         name = column.lower().removeprefix(_SETTING)
         if cell and name in organ.setting_names:
             overrides[name] = parse_setting(name, cell)
-        elif column.startswith(_SETTING) and not any(
-            name in other.setting_names for other in ORGANS.values()
-        ):
+        elif column.startswith(_SETTING) and name not in every_setting():
             raise unknown_name("setting", name, organ.setting_names)
     return overrides
 
@@ -100,12 +98,8 @@ def _meant(column: str, cell: str, case: Case, folder: Path) -> list[str]:
         return near
     for option, pattern in _OPTION_NAMES.items():
         given = getattr(case, f"{organ.scan}_series" if option == "series" else option)
-        applies = case.echoes or option in ("spacing_mm", "series")
-        if (
-            applies
-            and not given
-            and (re.fullmatch(pattern, name) or get_close_matches(name, [option], 1, 0.9))
-        ):
+        is_lacking = not given and (case.echoes or option in ("spacing_mm", "series"))
+        if is_lacking and (re.fullmatch(pattern, name) or get_close_matches(name, [option], 1, 0.9)):
             return [option]
     lacking = [role for role in (*organ.inputs, "settings", "decisions") if not getattr(case, role)]
     near = get_close_matches(name, lacking, cutoff=0.6) or [
@@ -161,24 +155,15 @@ def _name_problems(names: Mapping[int, str]) -> Iterator[tuple[int, str]]:
     for number, name in names.items():
         folded = unicodedata.normalize("NFC", name).casefold()
         first = first_rows.setdefault(folded, number)
+        quoted, is_long = f"The case name {name!r:.130}", len(name.encode("utf-8")) > _LONGEST_NAME_BYTES
         if not name:
             yield number, "The case has no name."
-        elif (
-            _UNSAFE_NAME.search(name)
-            or len(name.encode("utf-8")) > _LONGEST_NAME_BYTES
-            or folded in STUDY_FILES
-        ):
-            yield (
-                number,
-                f"The case name {name!r:.130} is not safe as a folder name. Use letters, digits, - and _.",
-            )
+        elif _UNSAFE_NAME.search(name) or is_long or folded in STUDY_FILES:
+            yield number, f"{quoted} is not safe as a folder name. Use letters, digits, - and _."
+        elif names[first] != name:
+            yield number, f"{quoted} differs only in letter case from {names[first]!r} in row {first}."
         elif first != number:
-            how = (
-                "is already used"
-                if names[first] == name
-                else f"differs only in letter case from {names[first]!r}"
-            )
-            yield number, f"The case name {name!r} {how} in row {first}."
+            yield number, f"{quoted} is already used in row {first}."
 
 
 def _refuse(path: Path, problems: list[tuple[int, str]]) -> InputError:
@@ -196,12 +181,8 @@ def _refuse(path: Path, problems: list[tuple[int, str]]) -> InputError:
 
 def _with_plain_numbers(table: Table, header: list[str], path: Path) -> Table:
     """The user's own quantities, which results.csv will hold without the delimiter that explains them."""
-    settings = {name for organ in ORGANS.values() for name in organ.setting_names}
-    own = [
-        place
-        for place, name in enumerate(header)
-        if name.lower() not in {*_CASE_COLUMNS, *DESCRIPTORS, *settings} and not name.startswith(_SETTING)
-    ]
+    known = {*_CASE_COLUMNS, *DESCRIPTORS, *every_setting()}
+    own = [n for n, name in enumerate(header) if name.lower() not in known and not name.startswith(_SETTING)]
     try:
         plain = table.with_plain_numbers(own)
     except InputError as error:

@@ -52,11 +52,10 @@ def read_visit(folder: str | Path, *, verdicts: bool = True) -> Visit:
     if "lobes_source" not in result:  # made before lobes were estimated
         with suppress(InputError):
             maps["lobes"] = estimate_lobes(maps["lungs"])
+    for name in maps.keys() - {"bias_corrected"}:
+        maps[name] = maps[name].with_array(maps[name].array.astype("uint8"))
     visit = Visit.from_maps(
-        {
-            name: m if name == "bias_corrected" else m.with_array(m.array.astype("uint8"))
-            for name, m in maps.items()
-        },
+        maps,
         stored_grid=maps["lungs"].grid,
         settings=result["settings"],
         flags=() if verdict else tuple(result["flags"]),

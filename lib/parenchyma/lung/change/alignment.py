@@ -126,11 +126,12 @@ def align(lungs: Volume, after: Visit) -> Alignment:
     # Cutting an interpolated mask at one half would shrink small defects, so their volume is kept instead.
     defect = moved(after.defects.array) / fraction.clip(_LEAST_FRACTION)
     defects = highest(defect, compared & (defect > 0), round(float(defect[compared].clip(0, 1).sum())))
-    maps = moved(after.ventilation.array), cavity, defects, sides.array * compared
-    ventilation, *masks = (lungs.with_array(uncropped(part, box, lungs.grid.shape)) for part in maps)
-    return Alignment(
-        registration, ventilation, masks[0], masks[1], masks[2], float(dice), float(compared_percent), match
-    )
+
+    def whole(part: np.ndarray) -> Volume:
+        return lungs.with_array(uncropped(part, box, lungs.grid.shape))
+
+    maps = whole(moved(after.ventilation.array)), whole(cavity), whole(defects), whole(sides.array * compared)
+    return Alignment(registration, *maps, float(dice), float(compared_percent), match)
 
 
 def alignment_flags(alignment: Alignment, before: Visit, after: Visit) -> list[Flag]:

@@ -82,10 +82,8 @@ def classify_change(before: Visit, alignment: Alignment, response: Volume, least
     resolved, new = was & ~now, now & ~was
     if least_change:
         cleared, closed = resolved, new
-        resolved, new = (
-            _patches_reaching(cleared, gain, least_change),
-            _patches_reaching(closed, -gain, least_change),
-        )
+        resolved = _patches_reaching(cleared, gain, least_change)
+        new = _patches_reaching(closed, -gain, least_change)
         cleared, closed = cleared & ~resolved, closed & ~new
         excess = int(cleared.sum()) - int(closed.sum())
         resolved |= highest(gain, cleared & (gain >= FAINTEST * least_change), excess)

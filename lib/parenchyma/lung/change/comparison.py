@@ -8,14 +8,7 @@ import numpy as np
 
 from parenchyma.image.volume import Volume
 from parenchyma.lung.change.alignment import Alignment, align, alignment_flags
-from parenchyma.lung.change.classes import (
-    CLASSES,
-    NEW,
-    PERSISTENT,
-    RESOLVED,
-    classify_change,
-    response_map,
-)
+from parenchyma.lung.change.classes import CLASSES, NEW, PERSISTENT, RESOLVED, classify_change, response_map
 from parenchyma.lung.change.settings import ChangeSettings
 from parenchyma.lung.change.visit import Visit, check_alike
 from parenchyma.lung.methods import TITLES
@@ -131,9 +124,8 @@ def _percents(change: Volume) -> dict[str, float]:
 def _by_region(change: Volume, lungs: Volume, lobes: Volume | None) -> dict[str, dict[str, float | None]]:
     regions: dict[str, dict[str, float | None]] = {}
     for figure, label in _FIGURES.items():
-        for name, region in regional_vdp(
-            change.with_array(change.array == label), lungs, lobes=lobes
-        ).items():
+        changed = change.with_array(change.array == label)
+        for name, region in regional_vdp(changed, lungs, lobes=lobes).items():
             regions.setdefault(name, {"lung_volume_ml": region.lung_volume_ml})[figure] = region.vdp_percent
     return regions
 
