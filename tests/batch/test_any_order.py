@@ -17,6 +17,7 @@ from parenchyma.io.study.case_inputs import CaseInputs
 from parenchyma.io.study.reviews import read_history
 
 SCANS, REVIEWERS = st.sampled_from([0, 1]), st.sampled_from("AB")
+SMALL = {"matrix": 48, "echo_times_ms": (1.0, 2.2, 3.4, 4.6, 5.8, 7.0)}
 KILLS = st.none() | st.integers(0, 3) | st.integers(4, 20)
 
 
@@ -198,7 +199,7 @@ def test_no_verdict_or_edit_is_lost_and_none_signs_an_unseen_number(tmp_path, wi
 
     monkeypatch.setattr(CaseInputs, "analyze", analyze_once)
     for scan in (0, 1):
-        liver = pa.phantoms.simulate_liver(scan, r2star_per_s=200 + 200 * scan, matrix=48)
+        liver = pa.phantoms.simulate_liver(scan, r2star_per_s=200 + 200 * scan, **SMALL)
         pa.io.write_echoes(liver.echoes, first / f"echoes{scan}")
         pa.io.write_volume(liver.roi, first / f"roi{scan}.nii.gz")
     write_sheet(first, ["007", "008"])

@@ -41,6 +41,7 @@ def test_broken_cases_fail_alone_and_users_text_stays_text(sheet_of, tmp_path, c
     assert index.index("missing") < index.index("007/") < index.index("o%27liver")
 
 
+@pytest.mark.usefixtures("without_kernels")
 def test_a_rerun_redoes_only_what_changed(scans, livers, tmp_path, monkeypatch):
     sheet, out = livers(2), tmp_path / "out"
     first = pa.batch.run_study(sheet, out, jobs=1)
@@ -82,7 +83,9 @@ def test_verdicts_and_corrections_reach_the_table(livers, tmp_path):
         )
     study.run(jobs=1).review("c0", "corrected")
 
-    table = pa.batch.run_study(sheet, out).table
+    again = pa.batch.run_study(sheet, out)
+    assert again.ran == []
+    table = again.table
     assert table["verdict"].tolist() == ["corrected", "", "rejected"]
     assert "model=truncated" in table["changed_settings"][0]
     assert "review_outdated" in table["flags"][1]
@@ -130,6 +133,7 @@ def test_two_batches_cannot_share_a_folder(livers, tmp_path):
         pa.batch.run_study(livers(1), tmp_path)
 
 
+@pytest.mark.usefixtures("without_kernels")
 def test_a_grid_gives_a_tidy_table_and_a_plot(livers, tmp_path):
     sheet, out = livers(1), tmp_path / "out"
     with pytest.raises(pa.InputError, match="membership_threshold cannot be 2"):
@@ -145,6 +149,7 @@ def test_a_grid_gives_a_tidy_table_and_a_plot(livers, tmp_path):
     assert (out / "sensitivity.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.usefixtures("without_kernels")
 def test_a_grid_keeps_rejections_and_rows_without_a_scan(sheet_of, tmp_path):
     sheet = sheet_of("case,echoes,roi", "bad,echoes,roi.nii.gz", "good,echoes,roi.nii.gz", "no scan,,")
     pa.batch.run_study(sheet, tmp_path / "out", jobs=1).review("bad", "rejected")
@@ -191,6 +196,7 @@ def test_a_dicomdir_stands_for_its_whole_folder(tmp_path):
     assert fingerprints.input_digests(case) != before
 
 
+@pytest.mark.usefixtures("without_kernels")
 def test_a_damaged_review_is_named_without_its_folder(livers, tmp_path):
     study = pa.batch.run_study(livers(1), tmp_path / "out")
     (tmp_path / "out" / "c0" / "review.json").write_text('{"verdict": "no"}', encoding="utf-8")
