@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 import numpy as np
+import SimpleITK as sitk
 from pydicom import Dataset, FileMetaDataset, uid
 
 from parenchyma import EchoSeries, Grid, Volume
@@ -34,6 +35,14 @@ def small_echoes(shape=(3, 6, 8), times_ms=TIMES_MS):
 
 def small_volume(shape=(5, 6, 8)):
     return small_echoes(shape).echo(0)
+
+
+def from_itk(image):
+    """SimpleITK's own reading of an image, to check ours against."""
+    affine = np.eye(4)
+    affine[:3, :3] = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing())[:, ::-1]
+    affine[:3, 3] = image.GetOrigin()
+    return Volume(sitk.GetArrayFromImage(image), Grid(image.GetSize()[::-1], affine))
 
 
 def assert_same(found, expected, *, scale=1.0, rtol=1e-6):

@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 import pytest
 
+from dicom_files import from_itk
 from parenchyma import EchoSeries, Grid, InputError, Volume
 from parenchyma.decisions import MaskEdit
-from parenchyma.image.itk import from_itk, to_itk
+from parenchyma.image.itk import to_itk
 from parenchyma.lung.decisions import Decisions
 from parenchyma.settings import CheckedValues, Positive
 from parenchyma.stats import dice, xor_error

@@ -5,8 +5,8 @@ import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
+from dicom_files import from_itk
 from parenchyma import lung
-from parenchyma.image.itk import from_itk
 
 CLUSTERING_ALONE = lung.Settings.paper().replace(
     bias_correction="none", erosion_mm=0, hierarchical_subclusters=2

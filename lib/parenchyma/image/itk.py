@@ -1,9 +1,8 @@
-"""Conversion between `Volume` and SimpleITK's images, whose axes run (column, row, slice)."""
+"""Conversion of a `Volume` to SimpleITK's images, whose axes run (column, row, slice)."""
 
 import numpy as np
 import SimpleITK as sitk
 
-from parenchyma.image.grid import Grid
 from parenchyma.image.volume import Volume
 
 
@@ -26,22 +25,3 @@ def to_itk(volume: Volume) -> sitk.Image:
     image.SetOrigin(grid.affine[:3, 3].tolist())
     image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm)[:, ::-1].ravel().tolist())
     return image
-
-
-def from_itk(image: sitk.Image) -> Volume:
-    """Convert one of SimpleITK's images.
-
-    Parameters
-    ----------
-    image : SimpleITK.Image
-        A 3D image with one value in each voxel.
-
-    Returns
-    -------
-    Volume
-        The same voxels, at the same places in the patient.
-    """
-    affine = np.eye(4)
-    affine[:3, :3] = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing())[:, ::-1]
-    affine[:3, 3] = image.GetOrigin()
-    return Volume(sitk.GetArrayFromImage(image), Grid(image.GetSize()[::-1], affine))

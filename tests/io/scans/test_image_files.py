@@ -11,8 +11,8 @@ import scipy.io
 import SimpleITK as sitk
 
 import parenchyma as pa
-from dicom_files import TIMES_MS, assert_same, small_echoes, small_volume
-from parenchyma.image.itk import from_itk, to_itk
+from dicom_files import TIMES_MS, assert_same, from_itk, small_echoes, small_volume
+from parenchyma.image.itk import to_itk
 from parenchyma.io.scans.folders import companions
 from parenchyma.io.scans.image_files import lacks_geometry
 from parenchyma.io.scans.writing import nifti_bytes

@@ -8,7 +8,8 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 import parenchyma as pa
-from parenchyma.image.itk import from_itk, to_itk
+from dicom_files import from_itk
+from parenchyma.image.itk import to_itk
 from parenchyma.masks import place_mask
 
 GRID = pa.Grid.from_axes((9, 128, 128), (15, 3.125, 3.125), "PIL", centre_mm=(7.3, -41.2, 20.6))

@@ -7,8 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 import parenchyma as pa
-from dicom_files import assert_same
-from parenchyma.image.itk import from_itk
+from dicom_files import assert_same, from_itk
 from parenchyma.masks import place_mask
 
 PATIENTS = ("normal", "borderline", "mild", "moderate", "severe")
