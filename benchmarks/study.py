@@ -7,16 +7,14 @@ Run `python -m benchmarks.study`. The scans are simulated.
 
 import argparse
 import csv
-import gc
 import os
 import tempfile
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from timeit import timeit
 
+import numpy as np
 import papermill
 import psutil
 
@@ -107,6 +105,13 @@ def overhead(sheet: Path, out: Path) -> None:
     print(f"A new kernel for each case takes {plain:.2f} s: the batch is {plain / kept:.1f} times as fast")
 
 
+def seconds(click: Callable[[Review], object], review: Review) -> tuple[float, float]:
+    """On the clock, and of CPU."""
+    clock, cpu = time.perf_counter(), time.process_time()
+    click(review)
+    return time.perf_counter() - clock, time.process_time() - cpu
+
+
 def clicks(folder: Path, sizes: tuple[int, ...] = (10, 5000)) -> None:
     """Links to one real result stand in for a finished study. The sizes take turns, to share any noise."""
     lung = pa.phantoms.simulate_gas(0)
@@ -126,15 +131,9 @@ def clicks(folder: Path, sizes: tuple[int, ...] = (10, 5000)) -> None:
         reviews[size] = pa.widgets.review(record.folder)
         print(f"Opening {size} cases: {time.process_time() - start:.2f} s of CPU")
     for label, click in (("Next", Review.step), ("Accept", Review.accept)):
-        turns = [
-            [
-                timeit(partial(click, review), gc.enable, timer=time.process_time, number=1)
-                for review in reviews.values()
-            ]
-            for _ in range(4)
-        ]
-        for size, seconds in zip(sizes, zip(*turns, strict=True), strict=True):
-            print(f"{label} in {size} cases: {', '.join(f'{s:.2f}' for s in seconds)} s of CPU")
+        turns = [[seconds(click, review) for review in reviews.values()] for _ in range(7)]
+        for size, (waited, cpu) in zip(sizes, np.median(turns, axis=0), strict=True):
+            print(f"{label} in {size} cases: {waited:.2f} s, with {cpu:.2f} s of CPU")
 
 
 if __name__ == "__main__":

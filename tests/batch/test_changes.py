@@ -66,8 +66,16 @@ def test_a_study_compares_with_the_baseline_and_honours_its_reviewers(tmp_path):
 
     assert np.isnan(row("mixup")["new_percent"])
     assert "visits_do_not_match" in row("mixup")["change.flags"]
+    review = pa.widgets.review(out)
+    assert review.name == "mixup" and "Compared with pre" in review.body.flags[-1]
+    assert review.body.screens[0].title == "Change since pre"
+    review.buttons["Reject comparison"].click()
+    assert row("mixup")["change.note"] == "The comparison was rejected."
     study.review_change("mixup", "accepted")
     assert row("mixup")["new_percent"] > 0
+    review.buttons["Reject comparison"].click()
+    assert "changed since you saw it" in review.status.value and row("mixup")["new_percent"] > 0
+    assert "Accept comparison" not in review.show("post").buttons
 
     study.review("pre", "rejected")
     assert row("post")["change.note"] == "The baseline was rejected."

@@ -56,6 +56,14 @@ def test_verdicts_and_notes_reach_the_table_in_order_of_urgency(review):
     assert review.names[-1] == review.name == "plain"
 
 
+def test_a_next_case_that_changes_while_a_verdict_is_saved_is_opened_again(review, monkeypatch):
+    other, save = pa.widgets.review(review.study.out).show("a&b"), review.study.review
+    other.correct().fill(other.editor.result.lungs.array == 1, mask="defect")
+    monkeypatch.setattr(review.study, "review", lambda *a, **k: (save(*a, **k), other.save_correction()))
+    review.show("missing").reject()
+    assert (review.name, review.row["status"], review.row["verdict"]) == ("a&b", "ok", "corrected")
+
+
 def test_a_correction_is_rerun_and_shown_beside_the_automatic_figure(review):
     automatic = review.show("a&b").row["vdp_percent"]
     editor = review.correct()

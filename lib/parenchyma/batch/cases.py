@@ -33,13 +33,16 @@ class Snapshot:
     history : list of Entry
         Its verdicts, oldest first.
     row : dict
-        Its row of the table.
+        Its row of the table, without the comparison with its baseline.
+    change : dict
+        That comparison's cells. Only `Study.look` reads them.
     """
 
     result: str | None
     decisions: str | None
     history: list[Entry]
     row: dict[str, Any] = field(compare=False)
+    change: dict[str, Any] = field(default_factory=dict, compare=False)
 
 
 def stamp(path: str | Path) -> tuple[int, int, int] | None:

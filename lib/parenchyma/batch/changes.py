@@ -22,6 +22,7 @@ from parenchyma.io.study import case_folder
 from parenchyma.io.study.results import read_result, scalars
 from parenchyma.io.study.reviews import Verdict, add_to_history, new_entry, read_history, standing
 from parenchyma.report.case import show_verdict
+from parenchyma.report.study import DOUBTED_CHANGE
 
 Row = dict[str, Any]
 _FIGURES = ("resolved_percent", "new_percent", "persistent_percent")
@@ -97,7 +98,7 @@ def change_cells(
     if verdict == "rejected":
         return cells | {"change.note": "The comparison was rejected."}
     if needs_review(own) and not verdict:
-        return cells | {"change.note": "The comparison is in doubt, and not yet accepted."}
+        return cells | {"change.note": DOUBTED_CHANGE}
     regions = {
         f"change.{name}": value for name, value in scalars(document).items() if name.startswith("regions.")
     }
@@ -171,6 +172,31 @@ class Changes:
             self._paired = {name: _Pair(entries[first], entries[name]) for name, first in baselines.items()}
         return self._paired
 
+    def _pairs_of(self, entries: Mapping[str, StudyCase], touched: Iterable[StudyCase]) -> dict[str, _Pair]:
+        """The pairs of some cases' subjects."""
+        if not (subjects := set(map(_subject, touched)) - {""}):
+            return {}
+        seen = _look_at({name: entry for name, entry in entries.items() if _subject(entry) in subjects})
+        return {name: pair for name, pair in self._pairs(entries, seen).items() if name in seen}
+
+    def cells(self, entries: Mapping[str, StudyCase], name: str) -> Row:
+        """Read one comparison's cells of results.csv.
+
+        Parameters
+        ----------
+        entries : mapping of str to StudyCase
+            Every case of the study.
+        name : str
+            The later case.
+
+        Returns
+        -------
+        dict
+            What `change_cells` gives. They are blank if the case has no baseline.
+        """
+        pair = self._pairs_of(entries, [entries[name]]).get(name)
+        return pair.cells() if pair else dict(BLANK)
+
     def update(
         self,
         entries: Mapping[str, StudyCase],
@@ -193,9 +219,7 @@ class Changes:
         list of str
             The later case of each comparison that was made.
         """
-        subjects = set(map(_subject, touched)) - {""}
-        seen = _look_at({name: entry for name, entry in entries.items() if _subject(entry) in subjects})
-        pairs = [pair for name, pair in self._pairs(entries, seen).items() if name in seen]
+        pairs = self._pairs_of(entries, touched).values()
         due = [pair for pair in pairs if pair.fingerprint and not pair.is_current]
         if due:
             jobs = [(pair.before.folder, pair.after.folder, pair.fingerprint) for pair in due]

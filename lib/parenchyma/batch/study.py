@@ -361,7 +361,7 @@ class Study:
         """
         self._follow_folder()
         self._seen[name] = self._entry(name).look()
-        return self._seen[name]
+        return replace(self._seen[name], change=self._changes.cells(self._entries, name))
 
     @contextmanager
     def _unchanged(self, name: str, seen: Snapshot | None) -> Iterator[StudyCase]:
@@ -413,7 +413,9 @@ class Study:
             self._changes.update(self._entries, [entry])
             self._write_summary()
 
-    def review_change(self, name: str, verdict: Verdict, note: str = "", *, reviewer: str = "") -> None:
+    def review_change(
+        self, name: str, verdict: Verdict, note: str = "", *, reviewer: str = "", seen: Snapshot | None = None
+    ) -> None:
         """Accept or reject a scan's comparison with its baseline. The scans' own verdicts are not affected.
 
         A comparison that is in doubt has no figures in the table until it is accepted. The acceptance lapses
@@ -423,10 +425,12 @@ class Study:
         ----------
         name : str
             The later case's name in the sheet.
-        verdict, note, reviewer
+        verdict, note, reviewer, seen
             As for `review`.
         """
-        with self._unchanged(name, None):
+        with self._unchanged(name, seen):
+            if seen and seen.change != self._changes.cells(self._entries, name):
+                raise CaseChanged("The comparison has changed since you saw it, so nothing was saved.")
             self._changes.review(self._entries, name, verdict, note, reviewer)
             self._write_summary()
 

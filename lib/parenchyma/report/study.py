@@ -11,6 +11,7 @@ from parenchyma.report.page import render
 
 Row = Mapping[str, Any]
 WAITING = "Not analysed yet with its present inputs and settings. Run the batch."
+DOUBTED_CHANGE = "The comparison is in doubt, and not yet accepted."
 _ORDER = ("failed", "doubted", "noted", "ok", "waiting")
 
 
@@ -44,8 +45,10 @@ def urgency(row: Row) -> tuple[bool, bool, int]:
     -------
     tuple
         A sort key. Failures, doubts and notes without a verdict come first, in that order, then those with
-        one, then the rest.
+        one, then the rest. A comparison that waits for its verdict ranks as a doubt.
     """
+    if row.get("change.note") == DOUBTED_CHANGE and row["verdict"] != "rejected":
+        return False, False, _ORDER.index("doubted")
     state = state_of(row)
     return state in ("ok", "waiting"), bool(row["verdict"]), _ORDER.index(state)
 

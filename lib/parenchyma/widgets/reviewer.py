@@ -1,6 +1,7 @@
 """Stepping through a study's cases to accept, reject or correct each."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,8 +18,11 @@ from parenchyma import plots
 from parenchyma.batch.cases import Snapshot
 from parenchyma.batch.study import CaseChanged, Study
 from parenchyma.errors import InputError, check_type, unknown_name
-from parenchyma.flags import FLAGS
+from parenchyma.flags import FLAGS, needs_review
+from parenchyma.image.filters import one_thread
 from parenchyma.io.saving import unused_name
+from parenchyma.io.study.case import Case
+from parenchyma.io.study.case_folder import CHANGE, REPORT, THUMBNAIL
 from parenchyma.io.study.case_inputs import CaseInputs, read_case
 from parenchyma.io.study.results import read_result
 from parenchyma.io.study.reviews import Entry, Verdict, edits_digest
@@ -50,6 +54,31 @@ _TOOLS: dict[Organ, dict[str, Callable[[Session], Workbench]]] = {
 }
 
 
+_Opened = tuple[CaseInputs | None, Session | None]
+
+
+def _session(inputs: CaseInputs) -> Session:
+    return Session(**inputs.images, settings=inputs.settings, decisions=inputs.decisions, in_study=True)
+
+
+def _open(case: Case, folder: Path) -> _Opened:
+    """Read and analyse a case. This writes nothing, so it can run while a verdict is being saved."""
+    # Decisions that are refused can be made afresh, unless their file may be another case's.
+    is_own = bool(case.decisions and Path(case.decisions).parent == folder)
+    inputs = None
+    for attempt in [case, *[case.replace(decisions=None)] * is_own]:
+        with suppress(InputError):
+            return (inputs := read_case(attempt)), _session(inputs)
+    return inputs, None
+
+
+def _screen(title: str, picture: Image.Image) -> Screen:
+    width = min(picture.width, _WIDTH_PX)
+    screen = Screen(title, (width, round(picture.height * width / picture.width)))
+    screen.show(picture.convert("RGB"))
+    return screen
+
+
 def _overview(session: Session) -> Screen:
     result, display = session.preview, _DISPLAY[organ_of(session)]
     if result is None:
@@ -63,11 +92,7 @@ def _overview(session: Session) -> Screen:
         figure = display.overview(result)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    frame = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-    width = min(frame.width, _WIDTH_PX)
-    screen = Screen("", (width, round(frame.height * width / frame.width)))
-    screen.show(frame)
-    return screen
+    return _screen("", Image.fromarray(np.asarray(canvas.buffer_rgba())))
 
 
 def _before_and_after(session: Session, automatic: Any) -> list[Canvas]:
@@ -96,12 +121,9 @@ class _CaseView(Panel):
     """`row` is the case's row of results.csv. There is no `session` when its scans cannot be read."""
 
     def __init__(
-        self,
-        row: Mapping[str, Any],
-        history: Sequence[Entry],
-        inputs: CaseInputs | None,
-        session: Session | None,
+        self, row: Mapping[str, Any], history: Sequence[Entry], opened: _Opened, folder: Path
     ) -> None:
+        inputs, session = opened
         super().__init__()
         result = None if row["status"] != "ok" or session is None else session.preview
         automatic = inputs.analyze_without_decisions() if inputs and result else None
@@ -109,6 +131,14 @@ class _CaseView(Panel):
         messages = {flag.name: flag.message for flag in result.flags} if result else {}
         titles = {name: flag.title for name, flag in FLAGS.items()}
         self.flags = [(titles | messages).get(name, name) for name in row["flags"].split()]
+        doubts, compared = row["change.flags"].split(), []
+        if needs_review(doubts):
+            self.flags.append(
+                f"Compared with {row['change.baseline']}: {'; '.join(titles.get(n, n) for n in doubts)}. "
+                f"{row['change.note'] or 'The comparison is accepted.'} See {folder.name}/{CHANGE}/{REPORT}."
+            )
+            with suppress(OSError), Image.open(folder / CHANGE / THUMBNAIL) as picture:
+                compared = [_screen(f"Change since {row['change.baseline']}", picture)]
         self.history = [_history_line(entry) for entry in reversed(history)]
         above = [
             ipywidgets.HTML("".join(notice(text, "flag") for text in self.flags)),
@@ -116,10 +146,13 @@ class _CaseView(Panel):
         ]
         if pair:
             above.append(controls_row(pair[0].view.slice, pair[0].view.opacity, pair[0].view.overlays))
-        self.arrange(above, [row for row in (pair, [_overview(session)] if session else []) if row], [])
+        self.arrange(
+            above, [row for row in (compared, pair, [_overview(session)] if session else []) if row], []
+        )
         facts = {f"Case {row['case']}": row.get("headline", "")}
         if inputs and inputs.decisions:
             facts["Automatic"] = row.get("automatic.headline") or "no result"
+        facts |= {"Change": row["change.headline"]} if row["change.headline"] else {}
         facts["Verdict"] = row["verdict"] or ("lapsed" if history else "none yet")
         outcome = f"Case {row['case']}{' failed' * (state_of(row) == 'failed')}: {row['error']}"
         self.report(facts, outcome * (row["status"] != "ok"))
@@ -203,19 +236,12 @@ class Review(Panel):
         Self
             The widget, so that calls can be chained.
         """
-        self._seen: Snapshot = self.study.look(name)
+        return self._show(name, self.study.look(name), _open(self.study.case(name), self.study.out / name))
+
+    def _show(self, name: str, seen: Snapshot, opened: _Opened) -> Self:
         self._notes[self.name] = self.note.value
-        case, self.name, self.row, self.editor = self.study.case(name), name, self._seen.row, None
-        self._inputs: CaseInputs | None = None
-        self._stored: Session | None = None
-        # Decisions that are refused can be made afresh, unless their file may be another case's.
-        is_own = self.study.decisions_path(name).parent == self.study.out / name
-        for attempt in [case, *[case.replace(decisions=None)] * bool(case.decisions and is_own)]:
-            with suppress(InputError):
-                self._inputs = read_case(attempt)
-                self._stored = self._new_session()
-                break
-        self.row = self._checked(self.row)
+        self.name, self._seen, (self._inputs, self._stored), self.editor = name, seen, opened, None
+        self.row = self._checked(seen.row | seen.change)
         if name not in self._labels:
             self.names.append(name)
         self._labels[name], place = _label(self.row), self.names.index(name)
@@ -226,10 +252,12 @@ class Review(Panel):
         self.cases.observe(self._case_chosen, "value")
         self.progress.value = escape(f"{place + 1} of {len(self.names)}. {self.study.last_tally}.")
         self.status.value = escape(self._review_draft())
-        view = _CaseView(self.row, self._seen.history, self._inputs, self._stored)
+        view = _CaseView(self.row, seen.history, opened, self.study.out / name)
         offered = ["Accept" if self.row["status"] == "ok" else "Run", "Reject"]
         if self._stored and "possible_volume_l" in str(self._stored.error):
             offered.append("The volume is right")
+        if self.row["status"] == "ok" and needs_review(self.row["change.flags"].split()):
+            offered += ["Accept comparison", "Reject comparison"]
         self._set_body(view, offered)
         return self
 
@@ -246,15 +274,10 @@ class Review(Panel):
             del self._drafts[self.name]
             return f"The case changed while you corrected it. Your unused edits are kept in {path.name}."
         if settings != settings_now:
-            draft.session, draft.inputs = self._new_session(), self._inputs
+            draft.session, draft.inputs = _session(self._inputs), self._inputs
             draft.session.tune(**session.settings.changes_from(session.first_settings))
             draft.session.pick(**session.picks.to_dict())
         return "A correction is waiting to be saved: see Correct."
-
-    def _new_session(self) -> Session:
-        inputs = self._inputs
-        assert inputs is not None
-        return Session(**inputs.images, settings=inputs.settings, decisions=inputs.decisions, in_study=True)
 
     def _checked(self, row: dict[str, Any]) -> dict[str, Any]:
         """The pictures are drawn afresh, so they must not pass for those of a result that has gone stale."""
@@ -280,6 +303,8 @@ class Review(Panel):
             "Accept": (self.accept, "check"),
             "Run": (self.rerun, "play"),
             "Reject": (self.reject, "times"),
+            "Accept comparison": (partial(self._judge_change, "accepted"), "check"),
+            "Reject comparison": (partial(self._judge_change, "rejected"), "times"),
             "The volume is right": (self.allow_volume, "unlock"),
             "Correct": (self.correct, "pencil"),
             "Save and rerun": (self.save_correction, "save"),
@@ -355,8 +380,22 @@ class Review(Panel):
     def _judge(self, verdict: Verdict, note: str | None) -> Self:
         if self.editor or (self.row["status"] != "ok" and verdict != "rejected"):
             raise InputError(f"The case {self.name!r} shows no saved result to judge. Save or run it first.")
-        self._save(partial(self.study.review, self.name, verdict), note)
-        return self.step(self.name != self.names[-1])._with_notices()
+        study, following = self.study, self.names[min(self.names.index(self.name) + 1, len(self.names) - 1)]
+        # A large study's tables take a while to write, so the next case is analysed meanwhile. Two threads
+        # that each set the limit on threads would lift it for one another.
+        with one_thread(), ThreadPoolExecutor(1) as pool:
+            with suppress(InputError):
+                before, case = study.look(following), study.case(following)
+                opening = pool.submit(_open, case, study.out / following)
+            self._save(partial(study.review, self.name, verdict), note)
+        now = study.look(following)
+        if (now.result, now.decisions, study.case(following)) != (before.result, before.decisions, case):
+            return self.show(following)._with_notices()
+        return self._show(following, now, opening.result())._with_notices()
+
+    def _judge_change(self, verdict: Verdict) -> Self:
+        self._save(partial(self.study.review_change, self.name, verdict), None)
+        return self.show(self.name)._with_notices()
 
     def _save(self, write: Callable[..., None], note: str | None) -> None:
         try:
@@ -398,7 +437,7 @@ class Review(Panel):
             raise unknown_name("tool", tool, tools)
         if not self._has_draft() and not self.editor:
             self._drafts = {name: draft for name, draft in self._drafts.items() if draft.session.is_changed}
-            self._drafts[self.name] = _Draft(self._new_session(), self._seen.decisions, self._inputs)
+            self._drafts[self.name] = _Draft(_session(self._inputs), self._seen.decisions, self._inputs)
         editor = _TOOLS[organ_of(self._stored)][tool](self._drafts[self.name].session)
         editor.save_bar.layout.display = "none"
         self.editor = None

@@ -10,7 +10,7 @@ from io import BytesIO, StringIO
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from parenchyma.errors import InputError
 from parenchyma.flags import needs_review
@@ -27,7 +27,7 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # Beyond this, compressing a workbook would take longer than the rest of a reviewer's click.
-_MOST_BYTES_COMPRESSED = 4_000_000
+_MOST_BYTES_COMPRESSED, _ROWS_AT_ONCE = 4_000_000, 100
 _TEXT_COLUMNS = (
     "case",
     "status",
@@ -174,14 +174,14 @@ def xlsx_file(columns: Sequence[str], rows: Sequence[bytes]) -> bytes:
     book.worksheets[0].freeze_panes = "B2"
     book.save(empty)
     header = f"<sheetData><row>{''.join(_text_cell(str(name)) for name in columns)}</row>".encode()
-    with ZipFile(empty) as source, ZipFile(content, "w") as target:
+    with ZipFile(empty) as source, ZipFile(content, "w", compresslevel=1) as target:
         for name in source.namelist():
-            part = source.read(name)
-            if name.startswith("xl/worksheets/"):
-                start, end = re.split(rb"<sheetData>.*</sheetData>", part)
-                part = b"".join([start, header, *rows, b"</sheetData>", end])
-            method = ZIP_DEFLATED if len(part) < _MOST_BYTES_COMPRESSED else ZIP_STORED
-            target.writestr(ZipInfo(name), part, method, compresslevel=1)
+            parts = re.split(rb"<sheetData>.*</sheetData>", source.read(name))
+            parts[1:1] = [header, *rows, b"</sheetData>"] if name.startswith("xl/worksheets/") else []
+            target.compression = ZIP_DEFLATED if sum(map(len, parts)) < _MOST_BYTES_COMPRESSED else ZIP_STORED
+            with target.open(name, "w") as part:
+                for start in range(0, len(parts), _ROWS_AT_ONCE):
+                    part.write(b"".join(parts[start : start + _ROWS_AT_ONCE]))
     return content.getvalue()
 
 
