@@ -139,3 +139,22 @@ def test_repeated_baselines_are_the_control_groups_where_there_is_one():
     found = stats.repeatability(table)
     assert found.within_sd.value == approx(0.5)
     assert "timepoint pre, group placebo" in found.method
+
+
+@pytest.mark.parametrize("visits", [("baseline", "week 4", "week 12"), ("1", "2", "3")])
+@pytest.mark.parametrize("held", [{"needs_review": True}, {"status": "failed"}])
+def test_no_later_visit_stands_in_for_a_baseline_that_is_unusable(visits, held):
+    table = pd.DataFrame(
+        {"subject": f"S{n}", "visit": visit, "vdp_percent": 20 + n**2 - (n + 1) * step}
+        | ({} if step else held)
+        for n in range(4)
+        for step, visit in enumerate(visits)
+    )
+    for statistic in (stats.change_from_baseline, stats.treatment_effect):
+        with pytest.raises(stats.NotEnoughData, match=r"Left out: 4 (doubted|failed)"):
+            statistic(table)
+    for chosen in (
+        stats.change_from_baseline(table, baseline=visits[1]),
+        stats.change_from_baseline(stats.where(table, visit=visits[1:])),
+    ):
+        assert chosen.table["change"].tolist() == [-2.5]

@@ -36,6 +36,8 @@ class Cases:
         What to bear in mind when interpreting a statistic of these cases.
     simulated : bool
         Whether any case of the table is marked as simulated.
+    unusable : DataFrame
+        The rows that failed, were rejected or await review. They still show the study's design.
     """
 
     rows: pd.DataFrame
@@ -43,6 +45,7 @@ class Cases:
     left_out: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     simulated: bool = False
+    unusable: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def without(self, which: pd.Series | np.ndarray, reason: str) -> "Cases":
         """Leave some cases out, and record why.
@@ -246,17 +249,19 @@ def usable(table: Table, *, include_doubted: bool = False) -> Cases:
             f"The table has more than one row for case {some(names[names.duplicated()].unique())}. "
             "Keep one row for each scan."
         )
-    cases = Cases(table.set_axis(names), len(table))
+    table = table.set_axis(names)
+    cases = Cases(table, len(table))
     cases = replace(cases, simulated=bool(cases.is_true("simulated").any()))
     cases = cases.without([cell.lower() not in ("ok", "") for cell in cases.text("status")], "failed")
     cases = cases.without([cell.lower().startswith("reject") for cell in cases.text("verdict")], "rejected")
     is_approved = [cell.lower().startswith(("accept", "correct")) for cell in cases.text("verdict")]
     doubted = cases.is_true("needs_review") & ~np.array(is_approved, dtype=bool)
     if include_doubted and doubted.any():
-        return cases.noting(
-            f"Doubted cases that nobody has accepted are included: {some(cases.rows.index[doubted])}."
-        )
-    return cases.without(doubted, "doubted and not yet accepted")
+        included = some(cases.rows.index[doubted])
+        cases = cases.noting(f"Doubted cases that nobody has accepted are included: {included}.")
+    else:
+        cases = cases.without(doubted, "doubted and not yet accepted")
+    return replace(cases, unusable=table.drop(cases.rows.index))
 
 
 def as_numbers(cases: Cases, column: str) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from parenchyma.errors import InputError, some
@@ -108,6 +109,15 @@ def baseline_level(levels: Sequence[str], column: str) -> str:
     )
 
 
+def _planned_baseline(cases: Cases, time: str) -> str:
+    """No later time stands in for a baseline whose scans all failed or await review."""
+    levels, unusable = levels_in_order(cases, time), Cases(cases.unusable, cases.total)
+    unusable = unusable.without(~unusable.text("organ").isin(["", *cases.levels("organ")]), f"{OTHER} organ")
+    with suppress(NotEnoughData):  # an unusable scan may have an odd label, such as "1 (motion)"
+        return baseline_level(sorted({*levels, *unusable.levels(time)}), time)
+    return baseline_level(levels, time)
+
+
 @dataclass(frozen=True)
 class Schedule:
     """The place of each scan in a study's design.
@@ -169,7 +179,7 @@ def read_schedule(table: Table, measure: str, *, time: str | None, baseline: str
     levels = levels_in_order(every, time)
     if len(cases.levels(time)) < 2:
         raise NotEnoughData(f"A change needs scans from two values of {time}. {cases.statement()}")
-    first = baseline_level(levels, time) if baseline is None else _known_level(baseline, levels, time)
+    first = _planned_baseline(every, time) if baseline is None else _known_level(baseline, levels, time)
     series = ["subject"]
     other = "timepoint" if time == "visit" else "visit"
     if len(cases.levels(other)) > 1 and cases.rows.duplicated(["subject", time]).any():

@@ -180,6 +180,8 @@ def where(table: Table, /, **levels: str | Sequence[str]) -> Cases:
                 f"No usable case has the {column} {absent[0]!r}. There are: {some(cases.levels(column))}."
             )
         cases = cases.without(~cases.rows[column].isin(names), f"{OTHER} {column}")
+        matches = Cases(cases.unusable, cases.total).text(column).isin(names)
+        cases = replace(cases, unusable=cases.unusable.loc[matches])
     return cases
 
 
