@@ -30,6 +30,10 @@ def test_settings_as_people_type_them(tmp_path, text, encoding):
     assert read(tmp_path, text, encoding=encoding) == pa.lung.Settings(erosion_mm=5)
 
 
+def test_a_leading_zero_changes_no_number(tmp_path):
+    assert read(tmp_path, "n4_iterations: 050").n4_iterations == 50
+
+
 def test_the_paper_preset(tmp_path):
     assert read(tmp_path, "preset: paper\nerosion_mm: 5") == pa.lung.Settings.paper().replace(erosion_mm=5)
 
@@ -40,6 +44,8 @@ def test_the_paper_preset(tmp_path):
         ("lungs:\n  erosion_mm: 5", "Did you mean 'lung'"),
         ("lung:\n  erosion: 5", "Did you mean 'erosion_mm'"),
         ("erosion_mm: 5\nerosion_mm: 6", "more than once"),
+        ("erosion_mm: 5\nErosion_mm: 6", "more than once"),
+        ("lung: {erosion_mm: 5, EROSION_MM: 6}", "more than once"),
         ("erosion_mm: five", "erosion_mm cannot be 'five'"),
         ("erosion_mm = 5", "name: value"),
         ("", "is empty"),

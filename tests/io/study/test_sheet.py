@@ -222,3 +222,8 @@ def test_rows_of_units_and_totals_are_not_cases(tmp_path):
 def test_a_case_cannot_take_the_name_of_the_studys_record(tmp_path):
     with pytest.raises(pa.InputError, match="not safe"):
         read(tmp_path, "case,gas\nParenchyma-Study.json,a.nii")
+
+
+def test_a_setting_in_two_columns_is_refused(tmp_path):
+    with pytest.raises(pa.InputError, match="erosion_mm is given in more than one column"):
+        read(tmp_path, "case,gas,erosion_mm,settings.erosion_mm\na,g.nii,1,5")

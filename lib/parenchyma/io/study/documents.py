@@ -30,6 +30,10 @@ class _Loader(yaml.SafeLoader):
         return _without_repeats(self.construct_pairs(node, deep=True))
 
 
+# YAML would read 050 as octal, which is 40.
+_Loader.add_constructor("tag:yaml.org,2002:int", lambda loader, node: int(loader.construct_scalar(node)))
+
+
 def read_document(path: str | Path, kind: str) -> dict[str, Any]:
     """Read a YAML or JSON file of named values. A repeated name or an unknown format version is refused.
 

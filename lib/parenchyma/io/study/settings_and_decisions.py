@@ -1,5 +1,6 @@
 """Settings files, which fit any scan, and decisions files, which hold what was picked or painted on one."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,20 @@ from parenchyma.settings import CheckedValues
 _PRESETS = ("default", "paper")
 
 
+def _by_plain_name(values: dict[str, Any]) -> dict[str, Any]:
+    names = [name.strip().lower() for name in values]
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise InputError(f"{repeated[0]!r} is given more than once. Keep one.")
+    return dict(zip(names, values.values(), strict=True))
+
+
 def _section(document: dict[str, Any], organ: Organ) -> dict[str, Any]:
     """One organ's values: those under its heading, and its own among those under no heading."""
-    top = {name.strip().lower(): value for name, value in document.items()}
+    top = _by_plain_name(document)
     section = top.get(organ.name) or {}
     if not isinstance(section, dict):
         raise InputError(f"'{organ.name}:' must be followed by indented 'name: value' lines.")
-    values = {name.strip().lower(): value for name, value in section.items()}
+    values = _by_plain_name(section)
     for name in top.keys() - {"format_version", *ORGANS}:
         if name == "preset" or name in organ.setting_names:
             values.setdefault(name, top[name])

@@ -81,6 +81,8 @@ def _overrides(cells: Mapping[str, str], organ: Organ) -> dict[str, Any]:
     overrides = {}
     for column, cell in cells.items():
         name = column.lower().removeprefix(_SETTING)
+        if cell and name in overrides:
+            raise InputError(f"The setting {name} is given in more than one column. Keep one.")
         if cell and name in organ.setting_names:
             overrides[name] = parse_setting(name, cell)
         elif column.startswith(_SETTING) and name not in every_setting():
