@@ -43,8 +43,9 @@ def time_scene(lab: Lab, name: str, label: str, values: list) -> list[float]:
     output = lab.run(f"side_by_side(*{name}())")
     lab.wait_until(lambda: output.locator(".timed:has(img)").count() == 2)
     sliders = output.locator(f".timed .widget-slider:has-text('{label}') .noUi-target").all()
-    # The growing threshold measures once it has rested, and that must not run into the other side's turn.
-    rest_ms = 1500 if name == "growing" else 300
+    # At rest a widget renews its still picture, and the growing threshold measures. That must not run into
+    # the other side's turn.
+    rest_ms = 1500 if name == "growing" else 700
     times = [
         [slider.evaluate(_TIME_ONE_MOVE, [values[move % len(values)], rest_ms]) for slider in sliders]
         for move in range(len(values) + MOVES)

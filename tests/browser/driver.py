@@ -29,6 +29,8 @@ _CHROMIUM_FLAGS = (
     "--use-gl=angle",
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
+    # Only WebGL needs the emulated GPU. Compositing every frame on it takes more CPU than the kernel does.
+    "--disable-gpu-compositing",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
 # Loaded by the server and by its kernels.

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from parenchyma import organ
 from parenchyma.errors import InputError
 from parenchyma.image.grid import Grid
+from parenchyma.image.resampling import refined
 from parenchyma.image.volume import Volume
 from parenchyma.lung.cavity.segmentation import find_cavity
 from parenchyma.lung.decisions import FEWEST_LANDMARKS
@@ -155,7 +156,7 @@ class LungSeeds(Workbench):
         grid, index = self.proton_image.grid, self.proton.view.index
         affine = grid.affine.copy()
         affine[:3, 3] = grid.to_patient([index, 0, 0])
-        inside = fraction.on(Grid((1, *grid.shape[1:]), affine)).array >= 0.5
+        inside = refined(fraction, Grid((1, *grid.shape[1:]), affine)) >= 0.5
         self._cavity = fraction
         self._draw_proton([Layer(np.broadcast_to(inside, grid.shape), LUNG, outline=True)])
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from parenchyma import organ
 from parenchyma.errors import InputError
-from parenchyma.image.volume import Volume
+from parenchyma.image.volume import Volume, handed_over
 from parenchyma.lung.binning import PRESETS, normalising_signal
 from parenchyma.lung.inputs import NO_CAVITY
 from parenchyma.lung.methods import TITLES, Segmentation, binned_histogram, segment
@@ -38,6 +38,11 @@ def _percentages(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
 @stage
 def _inside_lungs(image: Volume, lungs: Volume) -> Volume:
     return image.with_array(image.array * (lungs.array > 0))
+
+
+@stage
+def _ordered(image: Volume, lungs: Volume) -> np.ndarray:
+    return np.sort(image.array[lungs.array > 0]).astype(float)
 
 
 def _by_method(result: LungPreview, method: Method) -> tuple[Segmentation, dict[str, str]]:
@@ -221,15 +226,15 @@ class LungBias(Workbench):
         _require_cavity(result)
         inside, bias = result.lungs.array > 0, result.bias
         outline, defects = Layer(inside, LUNG, "lung", outline=True), result.defects.array
-        field = bias.field.with_array(np.where(inside, bias.field.array, np.nan))
+        field = bias.field.with_array(handed_over(np.where(inside, bias.field.array, np.nan)))
         self.field.display(field, window=(0.5, 1.5))
         self.canvas.display(
             bias.corrected, [Layer(defects, DEFECT, "defect"), outline], window=self.backdrop.window
         )
         edges = np.linspace(0, 2.5, 41)
         before, after = (
-            _percentages(values / values.mean(), edges)
-            for values in (np.sort(result.gas.array[inside]), result.histogram.values)
+            _percentages(values, edges * values.mean())
+            for values in (_ordered(result.gas, result.lungs), result.histogram.values)
         )
         top = round_up(1.2 * max(before.max(), after.max()))
         with self.histogram.plot(Axes((0, 2.5), (0, top), "signal / lung mean", "% of lung")) as plot:

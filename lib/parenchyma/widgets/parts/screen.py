@@ -1,5 +1,6 @@
 """A titled picture that Python redraws, and the mouse over it."""
 
+from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -108,9 +109,7 @@ class Screen(ipywidgets.VBox):
     def __init__(self, title: str, size: tuple[int, int]) -> None:
         self.size = size
         self.frame = Image.new("RGB", size)
-        self.image = ipywidgets.Image(
-            format="jpeg", layout={"width": "100%", "height": "auto", "margin": "0"}
-        )
+        self.image = ipywidgets.Image(format="url", layout={"width": "100%", "height": "auto", "margin": "0"})
         # A known shape spares the browser a new layout of the page for each frame.
         self.image.width, self.image.height = size
         self.key: list[Swatch] = []
@@ -144,7 +143,8 @@ class Screen(ipywidgets.VBox):
         self.frame = frame
         buffer = BytesIO()
         frame.save(buffer, "jpeg", quality=88, subsampling="4:4:4" if frame.size == self.size else "4:2:0")
-        self.image.value = buffer.getvalue()
+        # Plain bytes would become a blob, which a browser fetches from another of its processes.
+        self.image.value = b"data:image/jpeg;base64," + b64encode(buffer.getvalue())
 
     def clear(self) -> None:
         """Take down what an earlier result drew."""
