@@ -31,7 +31,7 @@ class _Loader(yaml.SafeLoader):
 
 
 # YAML would read 050 as octal, which is 40.
-_Loader.add_constructor("tag:yaml.org,2002:int", lambda loader, node: int(loader.construct_scalar(node)))
+_Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value))
 
 
 def read_document(path: str | Path, kind: str) -> dict[str, Any]:
