@@ -24,6 +24,7 @@ from parenchyma.image.filters import gaussian
 from parenchyma.image.itk import to_itk
 from parenchyma.image.morphology import bounding_box, erode
 from parenchyma.image.resampling import block_mean, interpolate_points
+from parenchyma.liver.pixels import quantile
 
 Comparison = tuple[str, Callable[[], Any], Callable[[], Any]]
 
@@ -77,6 +78,7 @@ def comparisons(gas: pa.Volume, mask: np.ndarray) -> Iterator[Comparison]:
         lambda: ndimage.map_coordinates(image, points, order=1, mode="nearest"),
     )
     values = image[mask].astype(float)
+    yield "quantile | np.quantile", lambda: quantile(values, 0.25), lambda: np.quantile(values, 0.25)
     start = np.linspace(values.min(), values.max(), 4)[:, None]
     yield (
         "kmeans_sorted, with its sort | KMeans",

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from parenchyma.decisions import MaskEdit
 from parenchyma.image.volume import Volume, on_grid
 from parenchyma.liver.calibration import UMOL_PER_MG, IronScale, Model, iron_scale
+from parenchyma.liver.pixels import quantile
 from parenchyma.liver.r2star.bound import MODEL_ERROR
 from parenchyma.liver.r2star.relaxometry import R2StarFit, Relaxometry
 from parenchyma.liver.r2star.tiles import tile_numbers
@@ -114,7 +115,7 @@ def _interval(
     degrees = max(count - 1, 1)
     excess = np.bincount(tiles, np.sign(values - median) / 2)
     spread = stdtrit(degrees, 0.975) * np.sqrt(np.square(excess).sum() * count / degrees) / values.size
-    reach = np.abs(np.quantile(values, np.clip([0.5 - spread, 0.5 + spread], 0, 1)) - median)
+    reach = np.abs(quantile(values, np.clip([0.5 - spread, 0.5 + spread], 0, 1)) - median)
     if fit.confounders:
         fractions = np.hypot(fit.confounders.r2star_error, MODEL_ERROR)
         reach = np.sqrt(reach**2 + (median * fractions) ** 2 + _MODEL_ERROR_PER_S**2)
@@ -134,9 +135,9 @@ def _measure(
     median, quartiles, interval = bound_per_s, None, None
     if bound_per_s is None and counted.any():
         least, is_beyond = rates[counted], np.isfinite(relaxometry.pixel_bounds_per_s[counted])
-        low, median, high = np.percentile(least, [25, 50, 75]).tolist()
+        low, median, high = quantile(least, [0.25, 0.5, 0.75]).tolist()
         # A slice beyond the range counts at its bound. A figure stands only if a far higher one gives it too.
-        most = np.percentile(least + 1e6 * is_beyond, [50, 75]) if is_beyond.any() else (median, high)
+        most = quantile(least + 1e6 * is_beyond, [0.5, 0.75]) if is_beyond.any() else (median, high)
         if most[0] > (1 + MODEL_ERROR) * median:
             bound_per_s = median
         else:
@@ -256,6 +257,8 @@ def measure_slices(region: RoiSignal, relaxometry: Relaxometry, whole: Measureme
     dict of Measurement
         By upright slice index.
     """
+    if len(relaxometry.slice_bounds_per_s) == 1:
+        return dict.fromkeys(relaxometry.slice_bounds_per_s, whole)
     slice_of_pixel = np.nonzero(region.mask.array)[0]
     return {
         index: _measure(

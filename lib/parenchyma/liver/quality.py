@@ -7,9 +7,11 @@ import numpy as np
 
 from parenchyma.flags import Flag, flag
 from parenchyma.liver.measurement import Measurement
+from parenchyma.liver.pixels import evenly_sampled, quantile
 from parenchyma.liver.r2star.relaxometry import Relaxometry
 from parenchyma.liver.roi.selection import RoiSignal
 
+_MOST_SAMPLES = 1000
 _SMALLEST_ROI_PIXELS = 50
 _MOST_FAILED_FRACTION = 0.05
 _LARGEST_MISFIT = 0.015
@@ -37,18 +39,20 @@ def fit_quality(region: RoiSignal, relaxometry: Relaxometry, measured: Measureme
         The "fit" entry of result.json.
     """
     fit, shared, background = relaxometry[measured.model], relaxometry.confounders, region.noise.floor
-    signal = region.signal[measured.kept, : len(fit.echo_times_ms)].astype(float)
-    residual = signal - fit.curves(fit.echo_times_ms, measured.kept)
+    sample = evenly_sampled(measured.kept, _MOST_SAMPLES)
+    signal = region.signal[sample, : len(fit.echo_times_ms)].astype(float)
+    residual = signal - fit.curves(fit.echo_times_ms, sample)
     with np.errstate(divide="ignore"):
         r_squared = 1 - np.square(residual).mean(axis=1) / signal.var(axis=1)
+    fitted = np.isfinite(r_squared)
     return {
-        "median_r_squared": float(np.nanmedian(r_squared)) if np.isfinite(r_squared).any() else None,
+        "median_r_squared": float(quantile(r_squared[fitted])) if fitted.any() else None,
         "misfit_percent": 100 * shared.misfit,
         "slow_percent": 100 * shared.slow_fraction / (1 + shared.slow_fraction),
         "bipolar_percent": 100 * shared.bipolar_fraction,
         "dephasing_per_s": None if measured.is_lower_bound else shared.dephasing_per_s,
         "failed_pixels": fit.failed_pixels,
-        "first_echo_over_floor": float(np.median(region.signal[:, 0])) / shared.floor,
+        "first_echo_over_floor": float(quantile(region.signal[:, 0])) / shared.floor,
         "floor_source": shared.floor_source,
         "floor_over_background": shared.floor / background if background else None,
     }

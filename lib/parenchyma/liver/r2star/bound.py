@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from parenchyma.image.volume import EchoSeries
+from parenchyma.liver.pixels import quantile
 from parenchyma.liver.r2star.confounders import MOST_FAT, Confounders
 from parenchyma.liver.r2star.decay import fat_modulation
 
@@ -63,10 +64,11 @@ def surrounding_signal(echoes: EchoSeries, roi: np.ndarray, floor: float) -> flo
     bright = (first > 2 * floor) & ~roi[slices, ::2, ::2]
     if not bright.any():
         return 0.0
-    bright &= first >= _DIMMEST_TISSUE * np.percentile(first[bright], 95)
-    offsets = np.argwhere(bright)[:, 1:] - np.argwhere(roi)[:, 1:].mean(axis=0) / 2
-    distance = np.square(offsets).sum(axis=1)
-    return float(np.sqrt(float(np.median(first[bright][distance <= np.median(distance)])) ** 2 - floor**2))
+    bright &= first >= _DIMMEST_TISSUE * quantile(first[bright], 0.95)
+    _, rows, columns = np.unravel_index(np.flatnonzero(bright), bright.shape)
+    _, roi_rows, roi_columns = np.unravel_index(np.flatnonzero(roi), roi.shape)
+    distance = (rows - roi_rows.mean() / 2) ** 2 + (columns - roi_columns.mean() / 2) ** 2
+    return float(np.sqrt(quantile(first[bright][distance <= quantile(distance)]) ** 2 - floor**2))
 
 
 def _lower_bound_per_s(typical: np.ndarray, pixels: int, shared: Confounders, around: float) -> float:
@@ -102,7 +104,7 @@ def find_range(power: np.ndarray, counts: np.ndarray, shared: Confounders, aroun
     Range
         The highest measurable R2*, and any lower bound.
     """
-    times_ms, typical = shared.echo_times_ms, np.median(power, axis=0)
+    times_ms, typical = shared.echo_times_ms, quantile(power.T)
     modulation, residue = shared.factors(times_ms)
     residue = shared.amplitude * residue
     signal = np.sqrt(np.maximum(typical - shared.floor**2, 0))

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from parenchyma.liver.pixels import quantile
 from parenchyma.liver.r2star import posterior as unknown
 from parenchyma.liver.r2star.decay import Decay, exponentials, fat_modulation, fit_corrected
 from parenchyma.liver.r2star.noise import Noise
@@ -21,6 +22,8 @@ _WIDEST_REPORTED_FAT_RANGE = 0.08
 _FEWEST_ECHOES_FOR_FAT = 5
 # Interpolation and filtering leave about this many pixels to each independent sample of the noise.
 _PIXELS_PER_SAMPLE = 2
+# An uneven field's decay is only roughly a Gaussian, and may add this much more to R2* than the fit finds.
+_DEPHASING_ERROR = 0.15
 
 FloorSource = Literal["late echoes", "background", "curvature"]
 
@@ -169,14 +172,14 @@ def estimate_confounders(
         Each one's posterior median, and the doubt that they leave about R2*.
     """
     fat_field_t, floor_prior = None if fat_suppressed else field_t, _floor_prior(noise)
-    darkest = float(np.sqrt(np.median(power, axis=0).min()))
+    darkest = float(np.sqrt(quantile(power.T).min()))
     rough_floor = max(min(darkest, noise.floor_range[1]), noise.sigma)
     curve, pixels = typical_decay(power, counts, echo_times_ms, rough_floor)
     noise_sd = noise.sigma * (_PIXELS_PER_SAMPLE / pixels) ** 0.5
     found = fit_posterior(
         curve, echo_times_ms, noise_sd, floor_prior, field_t=field_t or 1.5, fit_fat=bool(fat_field_t)
     )
-    low, median, high = np.array([found.quantiles(index) for index in unknown.UNKNOWNS]).T.tolist()
+    low, median, high = found.quantiles().tolist()
     floor = float(np.exp(median[unknown.LOG_FLOOR]))
     least_fat, fat, most_fat = (min(max(end[unknown.FAT], 0.0), MOST_FAT) for end in (low, median, high))
     shown: FloorSource = "background" if noise.floor else "curvature"
@@ -202,12 +205,13 @@ def estimate_confounders(
     # The pixels' fit leaves dephasing in, as the calibrations did, so the error is counted from such a fit.
     typical = held.fit(curve[None], is_rms=True)
     rate = float(np.fmax(typical.r2star_per_s[0], 1.0))
+    dephasing_per_s = max(rate - held.r2star_per_s, 0.0)
     return replace(
         held,
         amplitude=float(np.nan_to_num(typical.amplitude[0])),
-        dephasing_per_s=max(rate - held.r2star_per_s, 0.0),
+        dephasing_per_s=dephasing_per_s,
         r2star_error=(
-            max(1 - 1000 * low[unknown.RATE] / rate, 0.0),
+            max(1 - (1000 * low[unknown.RATE] - _DEPHASING_ERROR * dephasing_per_s) / rate, 0.0),
             max(1000 * high[unknown.RATE] / rate - 1, 0.0),
         ),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import log1p
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +12,16 @@ from parenchyma.liver.r2star.noise import expected_magnitude
 _SLOWEST_PER_S = 1.0
 # A signal that falls by e^7, a thousandfold, between the first two echoes looks like any faster one.
 _LARGEST_FIRST_DROP = 7.0
-_SEARCH_RATES = 192
+_SEARCH_RATES = 32
+# From five scores around the best one to the coefficients of the slope of the quartic through them.
+_AROUND = np.arange(-2, 3)[:, None]
+_TO_SLOPE = (np.arange(5)[:, None] * np.linalg.inv(_AROUND ** np.arange(5)))[1:].astype(np.float32)
 # Few enough pixels for their working arrays to stay in the processor's cache.
-_CHUNK_PIXELS = 1024
+_CHUNK_PIXELS = 2048
 # With more of its pixels than this on the slowest rate, the offset fit's median follows the search's limit.
 _MOST_AT_LIMIT = 1 / 3
-_STEPS = 6
+# A pixel is settled after a step of under this fraction, since its next would be about a tenth of that.
+_MOST_STEPS, _SETTLED = 6, 0.01
 # The six-peak spectrum of liver fat, as shifts from water.
 _SHIFTS_PPM = np.array([-3.80, -3.40, -2.60, -1.94, -0.39, 0.60])
 _WEIGHTS = np.array([0.087, 0.693, 0.128, 0.004, 0.039, 0.048])
@@ -116,53 +121,72 @@ def fat_modulation(
     return np.abs(1 + np.multiply.outer(fraction, fat - 1))
 
 
-def _in_chunks(fit: Callable[[np.ndarray], np.ndarray], signal: np.ndarray) -> Decay:
-    chunks = (signal[start : start + _CHUNK_PIXELS] for start in range(0, len(signal), _CHUNK_PIXELS))
-    values = np.concatenate([fit(chunk.astype(float)) for chunk in chunks], axis=1)
-    values[:, ~(values[1] > 0)] = np.nan
+def _in_chunks(fit: Callable[[np.ndarray], tuple[np.ndarray, ...]], signal: np.ndarray) -> Decay:
+    """Each chunk has axes (echo, pixel) and single precision, which NumPy works through fastest."""
+    values = np.empty((3, len(signal)))
+    for start in range(0, len(signal), _CHUNK_PIXELS):
+        chunk = signal[start : start + _CHUNK_PIXELS].T.astype(np.float32, order="C")
+        decays = (chunk != chunk[0]).any(axis=0)
+        rate, amplitude, baseline = fit(chunk)
+        decays &= (rate > 0) & (amplitude > 0)
+        values[:, start : start + _CHUNK_PIXELS] = np.where(decays, (rate, amplitude, baseline), np.nan)
     return Decay(*values)
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.einsum("...e,...e->...", first, second)
+    return np.einsum("ep,ep->p", first, second)
 
 
-def _is_flat(signal: np.ndarray) -> np.ndarray:
-    change = signal - signal[:, :1]
-    return _dot(change, change) == 0
+def _column(values: ArrayLike) -> np.ndarray:
+    return np.asarray(values, np.float32).reshape(-1, 1)
 
 
-def _peak(scores: np.ndarray) -> np.ndarray:
-    """The fractional column of each row's maximum, from the parabola through it and its neighbours."""
-    best = scores.argmax(axis=1)
-    inner = best.clip(1, scores.shape[1] - 2)
-    before, at, after = (scores[np.arange(len(scores)), inner + side] for side in (-1, 0, 1))
-    bend = before - 2 * at + after
-    return best + np.divide(
-        before - after, 2 * bend, out=np.zeros(len(best)), where=(bend < 0) & (best == inner)
-    )
+def _decays(rates: np.ndarray, elapsed_s: np.ndarray) -> np.ndarray:
+    """The limit keeps powers of the result clear of subnormal numbers, which are slow."""
+    exponents = -elapsed_s * rates
+    return np.exp(exponents.clip(-20, 0, out=exponents), out=exponents)
+
+
+class _Search:
+    """The best multiple of `shape(exp(-R2* t))`. One matrix product scores each pixel against every rate."""
+
+    def __init__(self, echo_times_ms: np.ndarray, shape: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.shape, self.elapsed_s = shape, _column(echo_times_ms - echo_times_ms[0]) / 1000
+        # A decay's shape changes evenly with log(R2* + 1 / duration), so the rates are spaced by that.
+        self.first = _SLOWEST_PER_S + 1 / float(self.elapsed_s[-1, 0])
+        self.step = log1p((_fastest_per_s(echo_times_ms) - _SLOWEST_PER_S) / self.first) / (_SEARCH_RATES - 1)
+        shapes = shape(_decays(self._rates(np.arange(_SEARCH_RATES)), self.elapsed_s))
+        self.units = (shapes / np.sqrt(_dot(shapes, shapes))).astype(np.float32)
+
+    def _rates(self, places: np.ndarray) -> np.ndarray:
+        return _SLOWEST_PER_S + self.first * np.expm1(self.step * places)
+
+    def __call__(self, signal: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rates that score best, with their amplitudes and decays."""
+        scores = signal.T @ self.units
+        best = scores.argmax(axis=1)
+        middle = np.minimum(np.maximum(best, 2), _SEARCH_RATES - 3)
+        around = scores.take(np.arange(0, scores.size, _SEARCH_RATES) + middle + _AROUND)
+        (a, b, c, d), x = _TO_SLOPE @ (around - around[2]), (best - middle).astype(np.float32)
+        for _ in range(2):  # Newton's method finds the quartic's peak, in steps of under one rate.
+            slope, bend = a + x * (b + x * (c + x * d)), b + x * (2 * c + 3 * x * d)
+            x += slope / np.maximum(-bend, 1.5 * np.abs(slope) + 1e-30)
+        rates = self._rates((middle + x).clip(0, _SEARCH_RATES - 1).astype(np.float32))
+        decays = _decays(rates, self.elapsed_s)
+        shapes = self.shape(decays)
+        return rates, _dot(signal, shapes) / _dot(shapes, shapes), decays
 
 
 def _project(signal: np.ndarray, echo_times_ms: np.ndarray, *, offset: bool) -> Decay:
-    """The model is linear but for R2*, so one matrix product scores every pixel against every rate."""
-    elapsed_ms = echo_times_ms - echo_times_ms[0]
-    rates = np.geomspace(_SLOWEST_PER_S, _fastest_per_s(echo_times_ms), _SEARCH_RATES)
-    shapes = exponentials(rates, elapsed_ms)
-    # A product with this gives a curve's mean, quicker than a sum along so short an axis.
-    to_level = np.full(len(elapsed_ms), offset / len(elapsed_ms))
-    shapes -= (shapes @ to_level)[:, None]
-    shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
+    """A free constant is the same as taking its mean off each curve, which leaves a model linear in S0."""
+    to_level = np.full(len(echo_times_ms), offset / len(echo_times_ms), np.float32)
+    search = _Search(echo_times_ms, lambda decays: decays - to_level @ decays if offset else decays)
 
-    def fit(chunk: np.ndarray) -> np.ndarray:
-        level = chunk @ to_level
-        chunk -= level[:, None]
-        rate = rates[0] * (rates[1] / rates[0]) ** _peak(chunk @ shapes.T)
-        shape = exponentials(rate, elapsed_ms)
-        shape_level = shape @ to_level
-        shape -= shape_level[:, None]
-        amplitude = _dot(chunk, shape) / _dot(shape, shape)
-        amplitude[_is_flat(chunk)] = 0
-        return np.stack([rate, amplitude, level - amplitude * shape_level])
+    def fit(chunk: np.ndarray) -> tuple[np.ndarray, ...]:
+        level = to_level @ chunk
+        chunk -= level
+        rates, amplitudes, decays = search(chunk)
+        return rates, amplitudes, level - amplitudes * (to_level @ decays)
 
     return _in_chunks(fit, signal)
 
@@ -209,18 +233,6 @@ def fit_exponential(signal: np.ndarray, echo_times_ms: np.ndarray) -> Decay:
     return _project(signal, echo_times_ms, offset=False)
 
 
-def _first_guess(
-    signal: np.ndarray, echo_times_ms: np.ndarray, modulation: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The best (rate, amplitude) on a coarse grid, for the power above a floor of 1."""
-    rates = np.geomspace(10, _fastest_per_s(echo_times_ms), 40)
-    shapes = (modulation * exponentials(rates, echo_times_ms - echo_times_ms[0])) ** 2
-    norms = np.linalg.norm(shapes, axis=1)
-    scores = (signal * signal - 1) @ (shapes.T / norms)
-    best = scores.argmax(axis=1)
-    return rates[best], np.sqrt(np.maximum(scores[np.arange(len(best)), best] / norms[best], 0.01))
-
-
 def fit_corrected(
     signal: np.ndarray,
     echo_times_ms: np.ndarray,
@@ -254,28 +266,39 @@ def fit_corrected(
     Decay
         Each pixel's parameters.
     """
-    elapsed_ms, fastest = echo_times_ms - echo_times_ms[0], _fastest_per_s(echo_times_ms)
+    scale, fastest = 1 + float(np.max(residue)), _fastest_per_s(echo_times_ms)
+    modulation, residue = _column(modulation / scale), _column(residue / scale)
+    # The power above the floor needs no noise model, so the search can fit it for a start.
+    search = _Search(echo_times_ms, lambda decays: np.square(modulation * decays + residue))
 
-    def fit(chunk: np.ndarray) -> np.ndarray:
-        scaled = np.abs(chunk) / floor
-        rate, amplitude = _first_guess(scaled, echo_times_ms, modulation)
-        amplitude /= 1 + np.max(residue)
-        for _ in range(_STEPS):
-            fast = amplitude[:, None] * modulation * exponentials(rate, elapsed_ms)
-            clean = fast + amplitude[:, None] * residue
-            expected = expected_magnitude(clean, 1.0, sigma / floor)
-            slope, residual = clean / expected, scaled - expected
-            by_size, by_rate = slope * clean, slope * fast * (elapsed_ms / -1000)
+    def fit(chunk: np.ndarray) -> tuple[np.ndarray, ...]:
+        scaled = np.abs(chunk) / np.float32(floor)
+        rates, powers, fast = search(scaled * scaled - 1)
+        amplitudes, active = np.sqrt(np.maximum(powers, 0.01)), np.arange(len(rates))
+        for _ in range(_MOST_STEPS):
+            rate, amplitude = rates[active], amplitudes[active]
+            fast *= modulation
+            clean = (fast + residue) * amplitude
+            expected = expected_magnitude(clean, 1.0, float(sigma / floor))
+            # The slopes are worked out in place, which keeps a chunk in the cache.
+            residual, slope = scaled - expected, np.divide(clean, expected, out=expected)
+            by_size, by_rate = np.multiply(clean, slope, out=clean), np.multiply(fast, slope, out=fast)
+            by_rate *= -search.elapsed_s
+            by_rate *= amplitude
             # Slight damping keeps a curve that says nothing about its rate solvable.
             size, cross, pull = _dot(by_size, by_size) + 1e-9, _dot(by_size, by_rate), _dot(by_size, residual)
-            step = (_dot(by_rate, residual) - cross * pull / size) / (
-                _dot(by_rate, by_rate) - cross**2 / size + 1e-15
-            )
-            moved = (rate + step.clip(-0.5 * rate - 20, 0.5 * rate + 20)).clip(0, fastest)
+            bend = np.maximum(_dot(by_rate, by_rate) - cross * (cross / size), 1e-15)
+            step, reach = (_dot(by_rate, residual) - cross * (pull / size)) / bend, 0.5 * rate + 20
+            rates[active] = (rate + step.clip(-reach, reach)).clip(0, fastest)
             # The amplitude follows the step that the rate really took, and not the one that it was refused.
-            amplitude *= np.exp(((pull - cross * (moved - rate)) / size).clip(-0.5, 0.5))
-            rate = moved
-        amplitude[(rate == 0) | _is_flat(chunk)] = 0
-        return np.stack([rate, amplitude * floor, np.full(len(rate), floor)])
+            step = rates[active] - rate
+            growth = ((pull - cross * step) / size).clip(-0.5, 0.5)
+            amplitudes[active] = amplitude * np.exp(growth)
+            moving = np.maximum(np.abs(step) / (rate + 1), np.abs(growth)) > _SETTLED
+            if not moving.any():
+                break
+            active, scaled = active[moving], scaled.compress(moving, axis=1)
+            fast = _decays(rates[active], search.elapsed_s)
+        return rates, amplitudes * (floor / scale), np.full(len(rates), floor)
 
     return _in_chunks(fit, signal)

@@ -13,7 +13,7 @@ approximation. So an effect that the echoes rule out drops away, and one that th
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import log_softmax, ndtr, softmax
 
 from parenchyma.liver.r2star.decay import PROTON_MHZ_PER_T, fat_signal, fit_corrected
 
@@ -48,8 +48,9 @@ _ECHO_ERRORS = (0.0025, 0.0005)
 _SPECTRUM_ERROR, _MOST_SPECTRUM_ERROR = 0.003, 0.14
 # The fall from the first echo to the second, over the next one, that a plain exponential is no start for.
 _STEEP_FIRST_FALL = 1.15
-# All hypotheses take the first steps, and the most probable take the rest.
-_FIRST_STEPS, _KEPT, _LATER_STEPS = 4, 96, 6
+# A hypothesis may yet gain this multiple of the log evidence that its next step promises. It is dropped if
+# it would still be hopelessly behind the best, and the fit is settled when a step promises almost nothing.
+_OPTIMISM, _HOPELESS, _SETTLED, _MOST_STEPS = 2.0, 7.0, 0.02, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,22 +72,15 @@ class Posterior:
     sds: np.ndarray
     residual: np.ndarray
 
-    def quantiles(self, unknown: int) -> np.ndarray:
-        """Find an unknown's 95% range and median.
-
-        Parameters
-        ----------
-        unknown : int
-            Its index, such as `RATE`.
-
-        Returns
-        -------
-        ndarray
-            The 2.5, 50 and 97.5% points.
-        """
-        means, sds = self.means[:, unknown], self.sds[:, unknown]
-        values = np.sort(means + np.outer([-2.5, -1, 0, 1, 2.5], sds), axis=None)
-        return np.interp([0.025, 0.5, 0.975], ndtr((values[:, None] - means) / sds) @ self.weights, values)
+    def quantiles(self) -> np.ndarray:
+        """Find the 2.5, 50 and 97.5% points by bisection, with axes (point, unknown)."""
+        means, sds = self.means.T, self.sds.T
+        low, high = (means - 2 * sds).min(axis=1), (means + 2 * sds).max(axis=1)
+        points, levels = np.tile((low + high) / 2, (3, 1)), np.array([[0.025], [0.5], [0.975]])
+        for halving in range(2, 15):
+            below = ndtr((points[..., None] - means) / sds) @ self.weights
+            points += np.copysign((high - low) / 2**halving, levels - below)
+        return points
 
 
 def readout_signs(echo_times_ms: np.ndarray) -> np.ndarray:
@@ -103,40 +97,43 @@ def readout_signs(echo_times_ms: np.ndarray) -> np.ndarray:
         1 or -1 for each echo.
     """
     gaps = np.diff(echo_times_ms)
-    steps = np.round(gaps / np.quantile(gaps, 0.5, method="lower")).clip(1)
-    return (-1.0) ** np.r_[0, steps.cumsum()]
+    steps = np.round(gaps / np.sort(gaps)[(len(gaps) - 1) // 2]).clip(1)
+    return (-1.0) ** np.append(0, steps.cumsum())
 
 
 class _Model:
-    """The decay, and its derivative by each unknown, for many hypotheses at once."""
+    """The decay as (echo, hypothesis), and its derivative by each unknown as (unknown, echo, hypothesis)."""
 
     def __init__(self, times_ms: np.ndarray, fat_field_t: float) -> None:
-        self.times_ms, self.signs = times_ms, readout_signs(times_ms)
-        self.fat = fat_signal(times_ms, fat_field_t)
-        self.radians_per_ppm = 2 * np.pi * PROTON_MHZ_PER_T * fat_field_t * times_ms / 1000
+        self.times_ms, self.signs = times_ms[:, None], readout_signs(times_ms)[:, None]
+        fat = fat_signal(self.times_ms, fat_field_t)
+        self.fat_size, self.fat_phase = np.abs(fat), np.angle(fat)
+        self.radians_per_ppm = 2 * np.pi * PROTON_MHZ_PER_T * fat_field_t * self.times_ms / 1000
 
     def __call__(self, unknowns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log_s0, rate, fraction, shift, fat_rate = unknowns.T[:SLOW, :, None]
-        slow, slow_rate, bipolar, dephasing, log_floor = unknowns.T[SLOW:, :, None]
-        t = self.times_ms
-        fat = self.fat * np.exp(1j * shift * self.radians_per_ppm - fat_rate * t)
-        mixture = 1 + fraction * (fat - 1)
-        beat = np.abs(mixture) + 1e-9
-        readout = np.exp(bipolar * self.signs)
-        shared = np.exp(log_s0 - dephasing.clip(-1 / t[-1] ** 2) * t * t) * readout
-        fast, lasting = shared * np.exp(-rate.clip(-1 / t[-1]) * t), shared * np.exp(-slow_rate.clip(0) * t)
+        log_s0, rate, f, shift, fat_rate, slow, slow_rate, bipolar, dephasing, log_floor = unknowns.T.copy()
+        t, last_ms = self.times_ms, self.times_ms[-1, 0]
+        # Sines are many times quicker in single precision.
+        phase = (self.fat_phase + shift * self.radians_per_ppm).astype(np.float32)
+        fat = self.fat_size * np.exp(-fat_rate * t)
+        in_phase, fat_power = fat * np.cos(phase), fat * fat
+        along_fat = (1 - f) * in_phase + f * fat_power
+        along_water = (1 - f) + f * in_phase
+        beat = np.sqrt(np.abs((1 - f) * along_water + f * along_fat)) + 1e-9
+        shared = log_s0 + bipolar * self.signs - np.maximum(dephasing, -1 / last_ms**2) * (t * t)
+        fast = np.exp(shared - np.maximum(rate, -1 / last_ms) * t)
+        lasting = np.exp(shared - np.maximum(slow_rate, 0) * t)
         clean, floor_power = beat * fast + slow * lasting, np.exp(2 * log_floor)
         curve = np.sqrt(clean * clean + floor_power)
-        by = np.empty((len(UNKNOWNS), *curve.shape))
+        by, by_beat = np.empty((len(UNKNOWNS), *curve.shape)), fast / beat
         by[LOG_S0], by[RATE] = clean, -t * beat * fast
-        by[FAT] = fast / beat * (mixture.conj() * (fat - 1)).real
-        by[SHIFT] = fast / beat * fraction * (fraction - 1) * fat.imag * self.radians_per_ppm
-        by[FAT_RATE] = fast / beat * fraction * -t * (mixture.conj() * fat).real
+        by[FAT], by[FAT_RATE] = by_beat * (along_fat - along_water), by_beat * f * -t * along_fat
+        by[SHIFT] = by_beat * (f * (f - 1)) * fat * np.sin(phase) * self.radians_per_ppm
         by[SLOW], by[SLOW_RATE] = lasting, -t * slow * lasting
         by[BIPOLAR], by[DEPHASING] = clean * self.signs, -t * t * clean
         by[:LOG_FLOOR] *= clean / curve
         by[LOG_FLOOR] = floor_power / curve
-        return curve, by.transpose(1, 0, 2)
+        return curve, by
 
 
 def _hypotheses(priors: list[Prior]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -214,32 +211,32 @@ def fit_posterior(
     variances = noise_sd**2 + (_ECHO_ERRORS[0] * curve) ** 2 + (_ECHO_ERRORS[1] * curve[0]) ** 2
     errors = np.sqrt(variances + np.outer(centres[:, FAT], strays * signal) ** 2)
     log_prior -= np.log(errors).sum(axis=1)
-    excess = 1.0
-    for step in range(_FIRST_STEPS + _LATER_STEPS + 1):
+    for step in range(_MOST_STEPS):
         fitted, slopes = model(unknowns)
-        misfit, strayed = (curve - fitted) / errors, (unknowns - centres) / scales
-        squares = np.square(misfit).sum(axis=1)
-        if step >= _FIRST_STEPS:
-            # A decay that no hypothesis fits is trusted less, so that it cannot rule any out by chance.
-            excess = max(squares.min() / max(len(curve) - 4, 1), 1.0)
-        slopes = slopes * scales[..., None] / errors[:, None]
-        precision = slopes @ slopes.transpose(0, 2, 1) / excess + np.eye(len(UNKNOWNS))
-        if step in (_FIRST_STEPS, _FIRST_STEPS + _LATER_STEPS):
-            cost = squares / excess + np.square(strayed).sum(axis=1) + np.linalg.slogdet(precision)[1]
-            evidence = log_prior - cost / 2
-            if step > _FIRST_STEPS:
+        misfit, strayed = (curve - fitted.T) / errors, (unknowns - centres) / scales
+        squares = np.vecdot(misfit, misfit)
+        # A decay that no hypothesis fits is trusted less, so that it cannot rule any out by chance.
+        excess = max(squares.min() / max(len(curve) - 4, 1), 1.0) if step else 1.0
+        slopes *= scales.T.copy()[:, None]
+        slopes *= np.divide(excess**-0.5, errors.T, order="C")
+        precision = np.einsum("ieh,jeh->ijh", slopes, slopes).T + np.eye(len(UNKNOWNS))
+        pull = np.einsum("ieh,eh->hi", slopes, misfit.T.copy()) / excess**0.5 - strayed
+        move = np.linalg.solve(precision, pull[..., None])[..., 0]
+        if step:
+            cost = squares / excess + np.vecdot(strayed, strayed) + np.linalg.slogdet(precision)[1]
+            evidence = log_softmax(log_prior - cost / 2)
+            gain = np.vecdot(pull, move) / 2
+            if step == _MOST_STEPS - 1 or np.logaddexp.reduce(evidence + gain) < _SETTLED:
                 break
-            best = np.argsort(-evidence)[:_KEPT]
-            log_prior, centres, scales, errors = (part[best] for part in (log_prior, centres, scales, errors))
-            unknowns, slopes, misfit, strayed, precision = (
-                part[best] for part in (unknowns, slopes, misfit, strayed, precision)
+            kept = np.flatnonzero(evidence + _OPTIMISM * gain > evidence.max() - _HOPELESS)
+            log_prior, centres, scales, errors, unknowns, move = (
+                part[kept] for part in (log_prior, centres, scales, errors, unknowns, move)
             )
-        pull = slopes @ misfit[..., None] / excess - strayed[..., None]
-        move = np.linalg.solve(precision, pull)[..., 0] * scales
         # A long step is shortened as a whole, since its parts only make sense together.
+        move *= scales
         length = np.abs(move[:, [LOG_S0, RATE, FAT, LOG_FLOOR]]) / (1.0, 1.0, 0.1, 0.5)
         length[:, 1] /= np.abs(unknowns[:, RATE]) + 0.05
-        unknowns += move / length.max(axis=1, keepdims=True).clip(1)
-    weights = np.exp(evidence - evidence.max())
-    sds = scales * np.sqrt(np.linalg.inv(precision).diagonal(axis1=1, axis2=2))
-    return Posterior(weights / weights.sum(), unknowns, sds, curve - fitted[evidence.argmax()])
+        unknowns = unknowns + move / np.maximum(length.max(axis=1, keepdims=True), 1)
+    kept = np.flatnonzero(evidence > evidence.max() - _HOPELESS)
+    sds = scales[kept] * np.sqrt(np.linalg.inv(precision[kept]).diagonal(axis1=1, axis2=2))
+    return Posterior(softmax(evidence[kept]), unknowns[kept], sds, curve - fitted[:, evidence.argmax()])

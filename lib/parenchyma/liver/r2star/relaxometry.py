@@ -9,6 +9,7 @@ from parenchyma.errors import InputError, check_type, unknown_name
 from parenchyma.image.grid import Grid
 from parenchyma.image.volume import EchoSeries, Volume, on_grid
 from parenchyma.liver.calibration import Model
+from parenchyma.liver.pixels import quantile
 from parenchyma.liver.r2star.bound import Range, find_range, surrounding_signal
 from parenchyma.liver.r2star.confounders import Confounders, estimate_confounders
 from parenchyma.liver.r2star.decay import (
@@ -206,21 +207,25 @@ def _check_model(model: Model, echoes: int) -> None:
 
 
 def _clean_pixels(region: RoiSignal) -> np.ndarray:
-    """The pixels that hold neither blood nor the zeros of a masked image."""
-    filled = np.count_nonzero(region.signal, axis=1) > 0
+    """The indices of the pixels that hold neither blood nor the zeros of a masked image."""
+    filled = region.signal.any(axis=1)
     if filled.mean() < 0.5:
         raise InputError(
             f"The scan is zero in {1 - filled.mean():.0%} of the ROI, which must lie inside the liver. "
             "Check that it was drawn on this scan."
         )
     clean = filled & ~region.traces
-    return clean if clean.any() else filled
+    return np.flatnonzero(clean if clean.any() else filled)
+
+
+def _tiles(region: RoiSignal, numbers: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return tile_power(region.signal.T.take(pixels, axis=1).T, numbers[pixels] - numbers[pixels].min())
 
 
 def _pooled(region: RoiSignal, fat_suppressed: bool) -> tuple[np.ndarray, np.ndarray, Confounders]:
     """The power and pixel counts of the ROI's blood-free tiles, and the confounders that they show."""
-    echoes, clean = region.echoes, _clean_pixels(region)
-    power, counts = tile_power(region.signal[clean], tile_numbers(region.mask.array, _TILE_PIXELS)[clean])
+    echoes = region.echoes
+    power, counts = _tiles(region, tile_numbers(region.mask.array, _TILE_PIXELS), _clean_pixels(region))
     shared = estimate_confounders(
         power,
         counts,
@@ -233,19 +238,14 @@ def _pooled(region: RoiSignal, fat_suppressed: bool) -> tuple[np.ndarray, np.nda
 
 
 def _slice_bounds(
-    region: RoiSignal, shared: Confounders, around: float, whole: Range
+    region: RoiSignal, sizes: np.ndarray, shared: Confounders, around: float, whole: Range
 ) -> dict[int, float | None]:
-    slice_of_pixel = np.nonzero(region.mask.array)[0]
-    bounds: dict[int, float | None] = dict.fromkeys(
-        np.unique(slice_of_pixel).tolist(), whole.lower_bound_per_s
-    )
+    bounds: dict[int, float | None] = dict.fromkeys(np.flatnonzero(sizes).tolist(), whole.lower_bound_per_s)
     if len(bounds) > 1:
         numbers, clean = tile_numbers(region.mask.array, _TILE_PIXELS), _clean_pixels(region)
-        for index in bounds:
-            chosen = clean & (slice_of_pixel == index)
-            if chosen.sum() >= _FEWEST_SLICE_PIXELS:
-                tiles = tile_power(region.signal[chosen], numbers[chosen])
-                bounds[index] = find_range(*tiles, shared, around).lower_bound_per_s
+        for index, pixels in enumerate(np.split(clean, clean.searchsorted(sizes.cumsum()))):
+            if len(pixels) >= _FEWEST_SLICE_PIXELS:
+                bounds[index] = find_range(*_tiles(region, numbers, pixels), shared, around).lower_bound_per_s
     return bounds
 
 
@@ -256,7 +256,7 @@ def _fit(model: Model, region: RoiSignal, power: np.ndarray, shared: Confounders
     elif model == "offset":
         decay = fit_offset(signal, times_ms)
     else:
-        clear = np.median(power, axis=0) > (TRUNCATION_LEVEL * shared.floor) ** 2
+        clear = quantile(power.T) > (TRUNCATION_LEVEL * shared.floor) ** 2
         times_ms = times_ms[: np.flatnonzero(clear).max(initial=1) + 1]
         decay = fit_exponential(signal[:, : len(times_ms)], times_ms)
     held_fixed = shared if model == "corrected" else None
@@ -291,11 +291,10 @@ def fit_models(region: RoiSignal, *, fat_suppressed: bool = False) -> Relaxometr
     # Nothing is known of how bright a vial, or another organ, should be.
     around = 0.0 if region.not_liver else surrounding_signal(region.echoes, region.mask.array, shared.floor)
     whole = find_range(power, counts, shared, around)
-    bounds = _slice_bounds(region, shared, around, whole)
-    pixels_by_slice = region.mask.array.sum(axis=(1, 2))[list(bounds)]
-    return Relaxometry(
-        fits, shared, whole, bounds, np.array(list(bounds.values()), float).repeat(pixels_by_slice)
-    )
+    sizes = np.array([np.count_nonzero(plane) for plane in region.mask.array])
+    bounds = _slice_bounds(region, sizes, shared, around, whole)
+    by_pixel = np.array(list(bounds.values()), float).repeat(sizes[sizes > 0])
+    return Relaxometry(fits, shared, whole, bounds, by_pixel)
 
 
 def fit_r2star(echoes: EchoSeries, roi: Volume, model: Model, *, fat_suppressed: bool = False) -> R2StarFit:

@@ -21,11 +21,11 @@ def tile_numbers(mask: np.ndarray, side_pixels: int) -> np.ndarray:
     Returns
     -------
     ndarray of int
-        For each pixel of the mask, in order, the number of its tile, from 0.
+        For each pixel of the mask, in order, the number of its tile. Some numbers go unused.
     """
-    slices, rows, columns = np.nonzero(mask)
-    keys = np.ravel_multi_index((slices, rows // side_pixels, columns // side_pixels), mask.shape)
-    return np.unique(keys, return_inverse=True)[1]
+    slices, rows, columns = np.unravel_index(np.flatnonzero(mask), mask.shape)
+    down, across = (length // side_pixels + 1 for length in mask.shape[1:])
+    return (slices * down + rows // side_pixels) * across + columns // side_pixels
 
 
 def tile_power(signal: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,9 +48,9 @@ def tile_power(signal: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.
         The number of pixels in each tile.
     """
     counts = np.bincount(numbers)
-    sums = np.stack([np.bincount(numbers, np.square(echo, dtype=float)) for echo in signal.T], axis=1)
-    kept = counts >= counts.max(initial=1) / 2
-    return sums[kept] / counts[kept, None], counts[kept]
+    kept = np.flatnonzero(counts >= counts.max(initial=1) / 2)
+    sums = [np.bincount(numbers, np.square(echo, dtype=float))[kept] for echo in signal.T]
+    return (np.array(sums) / counts[kept]).T, counts[kept]
 
 
 def typical_decay(
@@ -80,6 +80,6 @@ def typical_decay(
     power, counts = power[every], counts[every]
     plain = fit_corrected(np.sqrt(power), echo_times_ms, np.ones(len(echo_times_ms)), floor=floor, sigma=0)
     rates = np.nan_to_num(plain.r2star_per_s)
-    nearest = np.argsort(np.abs(rates - np.quantile(rates, 0.5, method="lower")))
+    nearest = np.argsort(np.abs(rates - np.sort(rates)[(len(rates) - 1) // 2]))
     pooled = nearest[: max(round(_POOLED_FRACTION * len(rates)), _FEWEST_POOLED)]
     return np.sqrt(np.average(power[pooled], axis=0, weights=counts[pooled])), int(counts[pooled].sum())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from parenchyma.image.morphology import depth_mm
+from parenchyma.liver.pixels import quantile
 from parenchyma.liver.roi.outline import EDGE_PER_MM, MATCH_SDS, grow_region
 from parenchyma.liver.roi.section import Section, TissueModel, expected_tissue, measured_tissue
 
@@ -58,7 +59,7 @@ def is_dark(section: Section, region: np.ndarray) -> bool:
     bool
         True if most of it is.
     """
-    return bool(np.median(section.signatures[0, region]) < np.log(LUNG_SIGNAL))
+    return bool(quantile(section.signatures[0, region]) < np.log(LUNG_SIGNAL))
 
 
 def is_lung(section: Section, region: np.ndarray) -> bool:

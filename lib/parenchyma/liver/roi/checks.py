@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from parenchyma.image.morphology import depth_mm
+from parenchyma.image.morphology import erode
 from parenchyma.image.volume import EchoSeries
+from parenchyma.liver.pixels import quantile, values_in
 from parenchyma.liver.r2star.noise import Noise
 from parenchyma.liver.roi.candidates import LUNG_SIGNAL, Candidate, is_dark, is_lung, largest_organ
 from parenchyma.liver.roi.outline import EDGE_PER_MM
@@ -56,7 +57,7 @@ class RoiCheck:
 
 def _featureless_objects(section: Section) -> int:
     """How many bottles the slice shows: objects in air with nothing inside them. A body gives 0."""
-    inner = depth_mm(section.tissue, section.pixel_mm) > 3 * section.pixel_mm.max()
+    inner = erode(np.pad(section.tissue, 1), np.array([3, 3]))[1:-1, 1:-1]
     if section.tissue.all() or not inner.any():
         return 0
     if (section.all_edges[inner] > EDGE_PER_MM).mean() > _ANATOMY_FRACTION:
@@ -87,14 +88,14 @@ def _misplaced(section: Section, labels: np.ndarray, sizes: np.ndarray) -> Itera
 def _is_mixed(section: Section, region: np.ndarray) -> bool:
     if region.sum() * section.pixel_cm2 < _DISC_CM2:
         return False
-    signatures = section.opened_signatures[:, region]
-    own = expected_tissue(section, np.median(signatures, axis=1))
+    signatures = values_in(section.opened_signatures, region)
+    own = expected_tissue(section, quantile(signatures))
     return bool((own.distance(signatures) > _UNLIKE_SDS).mean() > _UNLIKE_FRACTION)
 
 
 def _is_fluid(section: Section, region: np.ndarray) -> bool:
     """Fat ripples a decay, which only widens its range. A black liver's signal is flat too."""
-    curve = np.median(section.images[:, region], axis=1)
+    curve = quantile(values_in(section.images, region))
     least_fall = np.exp(-_SLOWEST_LIVER_PER_S * np.ptp(section.times_ms) / 1000)
     return bool(curve.min() > max(least_fall * curve.max(), 2 * section.floor, 2 * LUNG_SIGNAL))
 
@@ -142,7 +143,7 @@ def _check_place_and_tissue(
     if found:
         return RoiCheck(doubts=(*fluid, *_wrong_organ(section, region, found)))
     liver = _liver_elsewhere(section, region)
-    first_echo = np.median(section.signatures[0, region])
+    first_echo = quantile(section.signatures[0, region])
     if liver and section.axial and first_echo < liver.tissue.typical[0] + np.log(_GAS_SIGNAL):
         return RoiCheck(_GAS, (_GAS,))
     doubts = [

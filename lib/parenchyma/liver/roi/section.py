@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
+from parenchyma.image.filters import gaussian
 from parenchyma.image.morphology import bounding_box, depth_mm, largest_part
 from parenchyma.image.resampling import block_mean
 from parenchyma.image.volume import EchoSeries
+from parenchyma.liver.pixels import quantile, values_in
 from parenchyma.liver.r2star.noise import Noise
 
 _SMOOTHING_MM = 1.1
@@ -41,7 +42,7 @@ def _echo_groups(count: int) -> np.ndarray:
     groups = [
         group for group in np.split(np.arange(count), [1, 2, 3, max(4, (count + 2) // 2)]) if group.size
     ]
-    return np.array([np.isin(np.arange(count), group) / group.size for group in groups], np.float32)
+    return np.array([np.bincount(group, minlength=count) / group.size for group in groups], np.float32)
 
 
 def _filled_along(mask: np.ndarray, axis: int) -> np.ndarray:
@@ -53,7 +54,7 @@ def _foreground(first: np.ndarray, second: np.ndarray, last: np.ndarray, noise: 
     """Whatever is not air, from three echoes."""
     # Where fat and water are opposed, black lines cut the body to pieces in one of the first two echoes.
     early = np.maximum(first, second)
-    bright = max(np.percentile(early[::2, ::2], 95), 0)
+    bright = max(float(quantile(early[::2, ::2].ravel(), 0.95)), 0)
     above_noise = early > max(noise.floor + min(0.7 * noise.floor, 2 * noise.sigma), _AIR_LEVEL * bright)
     # What is dim and does not decay is air, even if it lies above the estimated noise.
     return above_noise & ((early > _BODY_LEVEL * bright) | (last < 0.7 * early))
@@ -78,6 +79,18 @@ def _rough_rate_per_s(ratios: np.ndarray, times_ms: np.ndarray) -> float:
     peak = curve[:-1].argmax()
     end = max(peak + 1, np.flatnonzero(curve > _WEAK_ECHO * curve[peak])[-1])
     return float(1000 * np.log(curve[peak] / curve[end]) / (times_ms[end] - times_ms[peak]))
+
+
+def _extreme_nearby(images: np.ndarray, radii: np.ndarray, pick: np.ufunc) -> np.ndarray:
+    """A minimum or maximum filter. At these few pixels, shifted copies beat scipy's threefold."""
+    for axis, radius in enumerate(radii.tolist(), start=1):
+        lines = images.swapaxes(0, axis)
+        picked = lines.copy(order="K")
+        for shift in range(1, radius + 1):
+            pick(picked[shift:], lines[:-shift], out=picked[shift:])
+            pick(picked[:-shift], lines[shift:], out=picked[:-shift])
+        images = picked.swapaxes(0, axis)
+    return images
 
 
 def _edge_strength(images: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
@@ -117,8 +130,8 @@ class TissueModel:
         """
         weights = self.spread**-2
         weights[1:] /= len(weights) - 1
-        squares = np.square(signatures.T - self.typical.astype(np.float32))
-        return np.sqrt(squares @ weights.astype(np.float32)).T
+        squares = np.square(signatures.reshape(len(weights), -1) - self.typical.astype(np.float32)[:, None])
+        return np.sqrt(weights.astype(np.float32) @ squares).reshape(signatures.shape[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,8 +212,8 @@ class Section:
 
     @cached_property
     def _opened(self) -> np.ndarray:
-        size = 2 * np.round(_VESSEL_WIDTH_MM / 2 / self.pixel_mm - 0.5).astype(int) + 1
-        return ndimage.grey_opening(self.images, size=(1, *size))
+        radii = np.round(_VESSEL_WIDTH_MM / 2 / self.pixel_mm - 0.5).astype(int)
+        return _extreme_nearby(_extreme_nearby(self.images, radii, np.minimum), radii, np.maximum)
 
     def _signatures(self, images: np.ndarray) -> np.ndarray:
         signal = np.sqrt(np.maximum(images**2 - self.floor**2, 0))
@@ -255,10 +268,12 @@ def cross_section(echoes: EchoSeries, index: int, noise: Noise, step: int = 1) -
         None if the slice shows nothing.
     """
     images, times_ms, pixel_mm = echoes.array[:, index], echoes.echo_times_ms, echoes.spacing_mm[1:] * step
-    rows, columns = (length // step * step for length in images.shape[1:])
-    images = block_mean(images[:, :rows, :columns], (1, step, step)) if step > 1 else images
-    images, blur = np.nan_to_num(images.astype(np.float32)), (0, *_SMOOTHING_MM / pixel_mm)
-    first, second, last = ndimage.gaussian_filter(images[[0, 1, -1]], blur)
+    weights, (rows, columns) = _echo_groups(len(times_ms)), (n // step * step for n in images.shape[1:])
+    # The first two groups are single echoes, and the last echo is carried behind the groups.
+    images = np.tensordot(np.vstack([weights, np.eye(len(times_ms), dtype="f4")[-1]]), images, 1)
+    images = block_mean(images[:, :rows, :columns].astype(np.float32, copy=False), (step, step))
+    images = gaussian(np.where(np.isfinite(images), images, 0).clip(0), (0, *_SMOOTHING_MM / pixel_mm))
+    first, second, last = images[0], images[1], images[-1]
     tissue = _foreground(first, second, last, noise)
     trunk = largest_part(tissue)
     if (area_cm2 := trunk.sum() * pixel_mm.prod() / 100) < _SMALLEST_OBJECT_CM2:
@@ -267,14 +282,12 @@ def cross_section(echoes: EchoSeries, index: int, noise: Noise, step: int = 1) -
     trunk = _without_arms(trunk) if axial else trunk
     body = _filled_along(trunk, 0) | _filled_along(trunk, 1)
     box = bounding_box(body)
-    level = float(np.percentile(first[trunk], 60))
+    level = float(quantile(first[trunk], 0.6))
     if level <= 0 or min(body[box].shape) < 3:
         return None
-    weights = _echo_groups(len(times_ms))
-    groups = ndimage.gaussian_filter(np.tensordot(weights / level, images[:, *box], 1).clip(0), blur)
-    sigma = noise.sigma / level
+    groups, sigma = images[:-1, *box] / level, noise.sigma / level
     # Where the air is masked, the floor shows only in the darkest tissue.
-    floor = noise.floor / level or min(float(np.percentile(groups[-1][body[box]], 12)), 6 * sigma)
+    floor = noise.floor / level or min(float(quantile(groups[-1][body[box]], 0.12)), 6 * sigma)
     # A black liver can part the front of a trunk from its back, so only a vial has twins in those directions.
     own = tissue[box] if area_cm2 < _SMALLEST_BODY_CM2 else tissue[:, box[1]]
     beside = (tissue.sum() - own.sum()) / body.sum()
@@ -325,7 +338,7 @@ def measured_tissue(section: Section, region: np.ndarray) -> TissueModel:
     TissueModel
         Their median signature and its spread.
     """
-    low, typical, high = np.percentile(section.opened_signatures[:, region], [10, 50, 90], axis=1)
+    low, typical, high = quantile(values_in(section.opened_signatures, region), [0.1, 0.5, 0.9]).T
     expected = expected_tissue(section, typical)
     spread = (0.55 * np.maximum(high - low, expected.spread)).clip(max=expected.spread)
     spread[0] = _SHADING_SD

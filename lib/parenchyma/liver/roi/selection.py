@@ -10,6 +10,7 @@ from parenchyma.errors import InputError, check_type
 from parenchyma.flags import Flag, flag
 from parenchyma.image.grid import Grid
 from parenchyma.image.volume import EchoSeries, Volume
+from parenchyma.liver.pixels import quantile, values_in
 from parenchyma.liver.r2star.noise import Noise, estimate_noise
 from parenchyma.liver.roi.automatic import find_roi
 from parenchyma.liver.roi.checks import check_roi
@@ -165,16 +166,16 @@ def named_labels(labels: Volume, liver_labels: tuple[int, ...] | int) -> list[in
 def _signal(echoes: EchoSeries, inside: np.ndarray) -> np.ndarray:
     if not inside.any():
         raise InputError("The ROI is empty: no pixel is left inside it. Draw it again, or undo its edits.")
-    signal = np.ascontiguousarray(echoes.array[:, inside].T)
+    signal = values_in(echoes.array, inside).T
     if not (finite := np.isfinite(signal)).all():
         bad = np.count_nonzero(~finite.all(axis=1))
         raise InputError(
             f"{bad} of the ROI's {len(signal)} pixels are NaN or infinite in some echo, and every value must "
             "be a number. Export the scan again, or leave those pixels out of the ROI."
         )
-    if not signal.any():
+    if not (signal[:, 0].any() or signal.any()):
         raise InputError("The scan is zero throughout the ROI. Check that the ROI lies on the liver.")
-    typical = np.median(signal[:: 1 + len(signal) // 500], axis=0)
+    typical = quantile(signal[:: 1 + len(signal) // 500].T)
     if typical[-1] > _LARGEST_RISE * typical[: len(typical) // 2 + 1].mean():
         raise InputError(
             "The signal in the ROI rises with echo time, and a liver's falls. Check that the echo "

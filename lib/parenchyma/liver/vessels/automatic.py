@@ -9,15 +9,15 @@ again with the centres at pure liver and pure blood, so that 0.5 means half bloo
 import numpy as np
 
 from parenchyma.clustering.fcm import fuzzy_c_means, update_memberships
-from parenchyma.image.morphology import bounding_box
+from parenchyma.liver.pixels import evenly_sampled, quantile
 from parenchyma.liver.r2star.decay import exponentials, fit_offset
-from parenchyma.liver.vessels.blood import LEAST_SIGNAL, nearby_mean
+from parenchyma.liver.vessels.blood import LEAST_SIGNAL, NearbyMean
 from parenchyma.liver.vessels.fcm import RoiClusters
 from parenchyma.reuse import stage
 
 # Two clusters split even pure noise, so a vessel must also stand this many SDs above the parenchyma.
 _LEAST_CONTRAST = 4.0
-_FEWEST_VESSEL_PIXELS = 3
+_FEWEST_VESSEL_PIXELS, _MOST_SAMPLES = 3, 3000
 # Flow dephases blood, so it can decay far faster than it would at rest.
 _BLOOD_RATES_PER_S = np.linspace(5, 125, 61)
 # The fraction of blood in the vessel cluster's pixels, where the decay curves are too alike to tell it.
@@ -26,11 +26,11 @@ _USUAL_CORE_FRACTION, _CORE_FRACTION_SD = 0.75, 0.1
 _MODEL_SDS = (0.1, 0.03)
 
 
-def _without_floor(signals: np.ndarray, parenchyma: np.ndarray, times_ms: np.ndarray) -> np.ndarray:
+def _without_floor(signals: np.ndarray, sample: np.ndarray, times_ms: np.ndarray) -> np.ndarray:
     """Noise adds to a magnitude's square, and shows as the level that the parenchyma's square decays to."""
     power = np.square(signals)
-    typical = np.median(power[:, parenchyma], axis=1)
-    floor_power = np.nan_to_num(fit_offset(typical[None], times_ms).baseline[0]).clip(0, typical.min())
+    typical = quantile(power.take(sample, axis=1))
+    floor_power = float(np.nan_to_num(fit_offset(typical[None], times_ms).baseline[0]).clip(0, typical.min()))
     return np.sqrt(np.maximum(power - floor_power, 0))
 
 
@@ -47,11 +47,11 @@ def _liver_in(vessel: np.ndarray, liver: np.ndarray, times_ms: np.ndarray) -> fl
 
 
 def _pure_curves(
-    signals: np.ndarray, parenchyma: np.ndarray, weights: np.ndarray, times_ms: np.ndarray
+    signals: np.ndarray, sample: np.ndarray, weights: np.ndarray, times_ms: np.ndarray
 ) -> np.ndarray:
     """The (echo, 2) decay of pure liver and of pure blood. `weights` pick out the vessel cluster."""
-    liver = np.median(signals[:, parenchyma], axis=1)
-    vessel = np.average(signals, axis=1, weights=weights)
+    liver = quantile(signals.take(sample, axis=1))
+    vessel = signals @ weights / weights.sum()
     fraction = _liver_in(vessel, liver, times_ms)
     return np.stack([liver, (vessel - fraction * liver) / (1 - fraction)], axis=1)
 
@@ -66,7 +66,7 @@ def _blood_fraction(amounts: np.ndarray, usual: np.ndarray, parenchyma: np.ndarr
     gained = amounts[1] - usual[1] * (1 - lost)
     covariance = np.cov([gained[parenchyma], lost[parenchyma]], bias=True) + np.diag(_MODEL_SDS) ** 2
     weights = np.linalg.solve(covariance, np.ones(2)).clip(0)
-    return np.average([gained, lost], axis=0, weights=weights).clip(0, 1)
+    return (weights @ [gained, lost] / weights.sum()).clip(0, 1)
 
 
 @stage
@@ -90,9 +90,9 @@ def automatic_membership(clusters: RoiClusters) -> np.ndarray:
     if distinct.sum() < _FEWEST_VESSEL_PIXELS:
         return np.zeros(contrast.shape)
     first_pass = fuzzy_c_means(contrast[None]).memberships[1]
-    signals = _without_floor(signals, parenchyma, times_ms) / gain
-    amounts = np.linalg.pinv(_pure_curves(signals, parenchyma, first_pass**2 * distinct, times_ms)) @ signals
-    roi = clusters.roi
-    usual = nearby_mean(amounts, parenchyma, roi.array[bounding_box(roi.array)], roi.spacing_mm)
-    fraction = _blood_fraction(amounts, usual, parenchyma)
+    sample = evenly_sampled(parenchyma, _MOST_SAMPLES)
+    signals = _without_floor(signals, sample, times_ms) / gain
+    curves = _pure_curves(signals, sample, first_pass**2 * distinct, times_ms)
+    amounts = np.linalg.pinv(curves).astype(np.float32) @ signals
+    fraction = _blood_fraction(amounts, NearbyMean(clusters.roi)(amounts, parenchyma), parenchyma)
     return update_memberships(fraction[None], np.array([[0.0], [1.0]]))[1] * distinct

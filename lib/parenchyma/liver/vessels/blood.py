@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from parenchyma.image.filters import normalised_convolution
-from parenchyma.image.morphology import bounding_box
+from parenchyma.image.morphology import bounding_box, dilate_by_box
 from parenchyma.image.volume import Volume
+from parenchyma.liver.pixels import quantile
 
 LEAST_SIGNAL = 1e-3
-_SHADING_WINDOW_MM = 20.0
+_WINDOW_SD_MM = 8.5
 _PARENCHYMA_CONTRAST = 2.5
 _LEAST_SD = 0.01  # Of the first echo, so that a nearly noiseless scan's ripples are not vessels.
 _TRACE_CONTRAST = 3.5
@@ -36,46 +36,45 @@ class LateContrast:
     gain: np.ndarray
 
 
-def nearby_mean(
-    rows: np.ndarray, weights: np.ndarray, inside: np.ndarray, spacing_mm: np.ndarray
-) -> np.ndarray:
-    """Take weighted means over the ROI's pixels within about 20 mm, in each slice.
+class NearbyMean:
+    """Weighted means over the ROI's pixels within about 20 mm, in each slice.
+
+    The window is a Gaussian. It is applied as a projection on narrower Gaussians and back, which is quick
+    because they lie several pixels apart.
 
     Parameters
     ----------
-    rows : ndarray
-        Values with axes (quantity, pixel).
-    weights : ndarray
-        Each pixel's weight. Where no weight is near, the mean is the whole ROI's.
-    inside : ndarray of bool
-        The ROI, which may be cropped to its bounding box.
-    spacing_mm : ndarray
-        The voxel size along each axis.
-
-    Returns
-    -------
-    ndarray
-        The means, in the shape of `rows`.
+    roi : Volume
+        The boolean mask.
     """
-    size = 2 * np.round(_SHADING_WINDOW_MM / 2 / spacing_mm[1:]).astype(int) + 1
-    pixels = np.flatnonzero(inside)
 
-    def blurred(values: np.ndarray) -> np.ndarray:
-        images = np.zeros((*values.shape[:-1], inside.size))
-        images[..., pixels] = values
-        images = images.reshape(-1, *inside.shape)
-        for _ in range(2):
-            images = ndimage.uniform_filter(images, size, mode="constant", axes=(-2, -1))
-        return images.reshape(*values.shape[:-1], -1).take(pixels, axis=-1)
+    def __init__(self, roi: Volume) -> None:
+        inside = roi.array[bounding_box(roi.array)]
+        self._shape, self._pixels = inside.shape, np.flatnonzero(inside)
+        self._down, self._across = map(_gaussians, inside.shape[1:], roi.spacing_mm[1:])
 
-    whole = np.average(rows, axis=1, weights=weights)[:, None]
-    return normalised_convolution(rows, weights, blurred, fallback=whole)
+    def _blurred(self, values: np.ndarray) -> np.ndarray:
+        rows, image = [], np.zeros(self._shape, np.float32)
+        for row in np.atleast_2d(values):
+            image.ravel()[self._pixels] = row
+            rows.append(
+                (self._down @ (self._down.T @ image @ self._across) @ self._across.T).take(self._pixels)
+            )
+        return np.reshape(rows, values.shape)
+
+    def __call__(self, values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        """Average `values`, whose last axis is the pixel, over the `counted` pixels nearby, or else all."""
+        weights = counted.astype(np.float32)
+        whole = (values @ weights / weights.sum())[..., None]
+        return normalised_convolution(values, weights, self._blurred, fallback=whole)
 
 
-def _robust_sd(values: np.ndarray) -> float:
-    """From the dark half of the values, which vessels do not reach."""
-    low, middle = np.percentile(values, [15.87, 50])
-    return max(float(middle - low), _LEAST_SD)
+def _gaussians(pixels: int, pixel_mm: float) -> np.ndarray:
+    """A (pixel, centre) matrix. Times its own transpose, it is a normalised Gaussian filter."""
+    sd = _WINDOW_SD_MM / pixel_mm / 2**0.5
+    offsets = np.arange(pixels)[:, None] / sd - np.arange(-2, pixels / sd + 3, 1.2)
+    weights = np.exp(-(offsets**2) / 2) * (np.abs(offsets) < 5)
+    return (weights * (1.2 / (2 * np.pi * sd)) ** 0.5).astype(np.float32)
 
 
 def late_contrast(signals: np.ndarray, roi: Volume) -> LateContrast:
@@ -93,18 +92,19 @@ def late_contrast(signals: np.ndarray, roi: Volume) -> LateContrast:
     LateContrast
         The contrast, and the parenchyma and gain that it is relative to.
     """
-    signals = signals / (np.abs(signals[0]).mean() or 1)
-    inside = roi.array[bounding_box(roi.array)]
-    rows = np.stack([signals[0], signals[len(signals) // 4 :].mean(axis=0)])
-    remaining = rows[1] / rows[0].clip(LEAST_SIGNAL)
-    parenchyma = remaining <= np.percentile(remaining, 90)
+    rows = np.array([signals[0], signals[len(signals) // 4 :].mean(axis=0)], np.float32)
+    rows /= np.abs(rows[0]).mean() or 1
+    nearby_mean, remaining = NearbyMean(roi), rows[1] / rows[0].clip(LEAST_SIGNAL)
+    parenchyma = remaining <= quantile(remaining, 0.9)
     for _ in range(3):
-        gain, late = nearby_mean(rows, parenchyma, inside, roi.spacing_mm)
+        gain, late = nearby_mean(rows, parenchyma)
         gain = gain.clip(LEAST_SIGNAL)
         excess = (rows[1] - late) / gain
         # A mean lags behind steep shading at the ROI's edge, and a second pass takes up the lag.
-        excess -= nearby_mean(excess[None], parenchyma, inside, roi.spacing_mm)[0]
-        contrast = (excess - np.median(excess)) / _robust_sd(excess)
+        excess -= nearby_mean(excess, parenchyma)
+        # The SD is that of the dark half, which vessels do not reach.
+        low, median = quantile(excess, [0.1587, 0.5]).tolist()
+        contrast = (excess - median) / max(median - low, _LEAST_SD)
         parenchyma = contrast < _PARENCHYMA_CONTRAST
     return LateContrast(contrast, parenchyma, gain)
 
@@ -130,5 +130,5 @@ def blood_traces(contrast: LateContrast, roi: np.ndarray) -> np.ndarray:
     bright = contrast.sds > _TRACE_CONTRAST
     image = np.zeros(roi.shape, bool)
     image[roi] = bright
-    touching = ndimage.maximum_filter(image, (1, 3, 3))[roi]
+    touching = dilate_by_box(image, np.array([0, 1, 1]))[roi]
     return touching if touching.mean() < 1 - _LEAST_CLEAN_FRACTION else bright

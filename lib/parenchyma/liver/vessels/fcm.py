@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from parenchyma.clustering.fcm import FuzzyPartition, fuzzy_c_means
 from parenchyma.errors import InputError, check_type, unknown_name
-from parenchyma.image.volume import EchoSeries, Volume, on_grid
+from parenchyma.image.volume import EchoSeries, Volume, handed_over, on_grid
+from parenchyma.liver.pixels import quantile, values_in
 from parenchyma.liver.vessels.blood import LateContrast, late_contrast
 from parenchyma.masks import place_mask
 from parenchyma.reuse import stage
@@ -24,11 +25,13 @@ def _normalised(values: np.ndarray) -> np.ndarray:
     return (values - values.min(axis=-1, keepdims=True)) / np.where(span > 0, span, 1)
 
 
-def _fill_gaps(values: np.ndarray) -> None:
-    """Replace what is missing by the median, since one NaN would spoil every centre."""
-    known = np.isfinite(values)
-    if not known.all():
-        values[~known] = np.median(values[known]) if known.any() else 0
+def _without_gaps(rows: np.ndarray) -> np.ndarray:
+    """Replace what is missing by its row's median, since one NaN would spoil every centre."""
+    rows = rows.astype(np.float32, copy=False)
+    known = np.isfinite(rows)
+    for index in np.flatnonzero(~known.all(axis=1)):
+        rows[index, ~known[index]] = quantile(rows[index, known[index]]) if known[index].any() else 0
+    return rows
 
 
 def _features(signals: np.ndarray, r2star_per_s: np.ndarray, fcm_type: FcmType) -> np.ndarray:
@@ -72,7 +75,7 @@ def roi_map(roi: Volume, values: np.ndarray) -> Volume:
     """
     array = np.zeros(roi.grid.shape, bool) if values.dtype == bool else np.full(roi.grid.shape, np.nan, "f4")
     array[roi.array] = values
-    return roi.with_array(array)
+    return roi.with_array(handed_over(array))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -217,10 +220,8 @@ def cluster_roi(
     if np.shape(noise_sd) not in ((), (1,), echoes.echo_times_ms.shape):
         raise InputError(f"noise_sd must be one number, or one for each of the {len(echoes.array)} echoes.")
     roi = place_mask(roi, echoes.grid, name="ROI")
-    signals = np.ascontiguousarray(echoes.array[:, roi.array], dtype=np.float32)
-    rates = on_grid(r2star, echoes.grid, "R2* map").array[roi.array].astype(np.float32)
-    for row in (*signals, rates):
-        _fill_gaps(row)
+    signals = _without_gaps(values_in(echoes.array, roi.array))
+    (rates,) = _without_gaps(values_in(on_grid(r2star, echoes.grid, "R2* map").array[None], roi.array))
     with np.errstate(divide="ignore", invalid="ignore"):
         rnr = np.ptp(signals, axis=1) / np.asarray(noise_sd, float)
     return RoiClusters(echoes, roi, signals, rates, rnr, contrast or late_contrast(signals, roi))
