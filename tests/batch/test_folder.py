@@ -15,13 +15,14 @@ from parenchyma.report.study import urgency
 from parenchyma.widgets import lung as lung_widgets
 
 pytestmark = pytest.mark.usefixtures("without_kernels")
+SMALL = {"matrix": 48, "echo_times_ms": (1.0, 2.2, 3.4, 4.6, 5.8, 7.0)}
 
 
 @pytest.fixture(scope="module")
 def two_livers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("two")
     for number in (1, 2):
-        liver = pa.phantoms.simulate_liver(number, r2star_per_s=200 * number, matrix=48)
+        liver = pa.phantoms.simulate_liver(number, r2star_per_s=200 * number, **SMALL)
         pa.io.write_echoes(liver.echoes, folder / f"e{number}")
         pa.io.write_volume(liver.roi, folder / f"roi{number}.nii.gz")
     (folder / "tuned.yaml").write_text("model: offset\n", encoding="utf-8")
