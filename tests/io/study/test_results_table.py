@@ -107,3 +107,10 @@ def test_an_added_row_that_may_not_be_a_case_is_refused(tmp_path):
 
 def test_two_spellings_of_an_accent_are_one_subject(tmp_path):
     assert read(tmp_path, "case,subject\na,Zo\u00e9\nb,Zoe\u0301\n")["subject"].nunique() == 1
+
+
+def test_a_workbook_is_known_in_capitals_and_a_data_frame_is_not_taken_for_rows(tmp_path):
+    table = pa.io.read_results_table(write_table(ROWS, tmp_path / "RESULTS.XLSX"))
+    assert table["case"].tolist() == ["007", "@é"]
+    with pytest.raises(pa.InputError, match="to_dict"):
+        write_table(table, tmp_path / "again.csv")

@@ -201,10 +201,10 @@ def write_table(rows: _Rows, path: str | Path) -> Path:
         Where the table went: `<name>.new` beside `path` when a program such as Excel holds that open.
     """
     path = as_path(path)
-    columns, (encode, join) = (
-        columns_of(rows),
-        (xlsx_row, xlsx_file) if path.suffix == ".xlsx" else (csv_row, csv_file),
-    )
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError("A table is written from a list of dicts. For a DataFrame, give to_dict('records').")
+    columns = columns_of(rows)
+    encode, join = (xlsx_row, xlsx_file) if path.suffix.lower() == ".xlsx" else (csv_row, csv_file)
     return write_summary_file(path, join(columns, [encode(row, columns) for row in rows]))
 
 
