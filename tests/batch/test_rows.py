@@ -1,7 +1,8 @@
 import pytest
 
 import parenchyma as pa
-from parenchyma.batch.rows import measured_row, with_sheet_columns
+from parenchyma.batch.rows import measured_row
+from parenchyma.batch.summary import Summary
 
 
 @pytest.mark.parametrize(
@@ -15,7 +16,7 @@ from parenchyma.batch.rows import measured_row, with_sheet_columns
 )
 def test_a_row_needs_review_when_any_of_its_flags_is_a_doubt(own, of_the_study, expected):
     row = measured_row("a", {"flags": own, "needs_review": False}, of_the_study)
-    (row,) = with_sheet_columns([row | {"sheet": {"needs_review": "ask"}}])
+    (row,) = Summary().spread([row | {"sheet": {"needs_review": "ask"}}])
     assert row["needs_review"] is expected
     assert row["sheet.needs_review"] == "ask"
 

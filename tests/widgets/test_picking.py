@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import parenchyma as pa
-from parenchyma.widgets.parts.editor import sweep_brush
+from parenchyma.widgets.parts.editor import _sweep_brush
 
 
 def deep_voxel(mask):
@@ -16,13 +16,13 @@ def test_the_brush_is_round_in_millimetres_and_leaves_no_gaps():
     grid = pa.Grid.from_axes((5, 60, 60), (4, 2, 1), "PIL")
     disc, ball, thin = np.zeros((3, *grid.shape), bool)
     centre = np.array([2.0, 30, 30])
-    sweep_brush(disc, grid, centre, centre, radius_mm=8)
+    _sweep_brush(disc, grid, centre, centre, radius_mm=8)
     assert np.ptp(np.argwhere(disc), axis=0).tolist() == [0, 8, 16]
-    sweep_brush(ball, grid, centre, centre, radius_mm=8, ball=True)
+    _sweep_brush(ball, grid, centre, centre, radius_mm=8, ball=True)
     assert np.ptp(np.argwhere(ball), axis=0).tolist() == [4, 8, 16]
-    sweep_brush(small := np.zeros_like(ball), grid, centre, centre, radius_mm=3, ball=True)
+    _sweep_brush(small := np.zeros_like(ball), grid, centre, centre, radius_mm=3, ball=True)
     assert np.ptp(np.argwhere(small), axis=0).tolist() == [2, 2, 6]
-    sweep_brush(thin, grid, np.array([2, 3.4, -9]), np.array([2, 50.2, 70]), radius_mm=0.1)
+    _sweep_brush(thin, grid, np.array([2, 3.4, -9]), np.array([2, 50.2, 70]), radius_mm=0.1)
     assert thin[2].any(axis=0).all()
 
 

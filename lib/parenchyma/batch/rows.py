@@ -7,7 +7,7 @@ from parenchyma.flags import needs_review
 from parenchyma.io.study.results import scalars
 from parenchyma.io.study.reviews import Entry, standing
 
-_LEADING = ("case", "status", "error", "verdict", "note", "flags", "needs_review", "reviewed_by")
+LEADING = ("case", "status", "error", "verdict", "note", "flags", "needs_review", "reviewed_by")
 
 
 def failed_row(name: str, cause: str) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def failed_row(name: str, cause: str) -> dict[str, Any]:
     dict
         Its cells by column.
     """
-    blank = dict.fromkeys(_LEADING, "")
+    blank = dict.fromkeys(LEADING, "")
     return blank | {"case": name, "status": "failed", "error": cause, "needs_review": True}
 
 
@@ -48,7 +48,7 @@ def measured_row(name: str, document: Mapping[str, Any], study_flags: Sequence[s
     """
     flags = [*document["flags"], *study_flags]
     status = {"case": name, "status": "ok", "flags": " ".join(flags), "needs_review": needs_review(flags)}
-    return dict.fromkeys(_LEADING, "") | scalars(document) | status
+    return dict.fromkeys(LEADING, "") | scalars(document) | status
 
 
 def reviewed_row(
@@ -76,57 +76,3 @@ def reviewed_row(
     flags = ["input_used_twice"] * bool(shared_input) + ["review_outdated"] * is_outdated
     cells = failed_row(name, outcome) if isinstance(outcome, str) else measured_row(name, outcome, flags)
     return cells | verdict | {"shared_input": shared_input}
-
-
-def taken_names(rows: Sequence[Mapping[str, Any]]) -> set[str]:
-    """List the names that a sheet's column cannot keep.
-
-    Parameters
-    ----------
-    rows : sequence of mapping
-        A study's rows.
-
-    Returns
-    -------
-    set of str
-        Their own columns, in lower case.
-    """
-    return {name.lower() for name in set().union(*rows)}
-
-
-def spread_row(row: dict[str, Any], taken: set[str]) -> dict[str, Any]:
-    """Spread one row, as `with_sheet_columns` does.
-
-    Parameters
-    ----------
-    row : dict
-        A row that holds the sheet's own cells under "sheet".
-    taken : set of str
-        The study's `taken_names`.
-
-    Returns
-    -------
-    dict
-        Its row of results.csv.
-    """
-    own = {f"sheet.{name}" if name.lower() in taken else name: cell for name, cell in row["sheet"].items()}
-    spread = {name: row[name] for name in _LEADING} | own | row
-    del spread["sheet"]
-    return spread
-
-
-def with_sheet_columns(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Spread the sheet's own cells into columns, between each case's status and its figures.
-
-    Parameters
-    ----------
-    rows : list of dict
-        Rows that hold those cells under "sheet".
-
-    Returns
-    -------
-    list of dict
-        The rows of results.csv. A sheet's column that has a result's name becomes `sheet.<name>`.
-    """
-    taken = taken_names(rows)
-    return [spread_row(row, taken) for row in rows]

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from parenchyma import phantoms
 from parenchyma.batch.baselines import find_baselines
 from parenchyma.batch.changes import BLANK, change_cells
-from parenchyma.batch.rows import failed_row, measured_row, with_sheet_columns
+from parenchyma.batch.rows import failed_row, measured_row
+from parenchyma.batch.summary import Summary
 from parenchyma.errors import InputError, check_type
 from parenchyma.image.volume import EchoSeries
 from parenchyma.io.saving import as_path
@@ -79,7 +80,7 @@ def analyze_simulated(
         The table that `run_study` would write for these cases.
     """
     visits: dict[str, Visit] = {}
-    rows = with_sheet_columns(_with_changes([_row(case, settings, visits) for case in cases], visits))
+    rows = Summary().spread(_with_changes([_row(case, settings, visits) for case in cases], visits))
     with TemporaryDirectory() as folder:
         return read_results_table(write_table(rows, Path(folder) / "results.csv"))
 

@@ -5,15 +5,23 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from parenchyma.batch.rows import spread_row, taken_names
+from parenchyma.batch.rows import LEADING
 from parenchyma.io.study import results_table
-from parenchyma.report.study import descriptors_in, index_page, index_row, urgency
+from parenchyma.io.study.sheet import DESCRIPTORS
+from parenchyma.report.study import index_page, index_row, urgency
 
 Row = dict[str, Any]
 
 
 def _shape(row: Row, _: None) -> str:
     return sys.intern("\n".join(row))
+
+
+def _spread(row: Row, taken: set[str]) -> Row:
+    own = {f"sheet.{name}" if name.lower() in taken else name: cell for name, cell in row["sheet"].items()}
+    spread = {name: row[name] for name in LEADING} | own | row
+    del spread["sheet"]
+    return spread
 
 
 def _ranked_line(row: Row, descriptors: Sequence[str]) -> tuple[Any, str]:
@@ -45,7 +53,7 @@ class Summary:
         return list(dict(zip(self._each(_shape, rows, None, stage), rows, strict=True)).values())
 
     def spread(self, rows: Sequence[Row]) -> list[Row]:
-        """Spread the sheet's own cells into columns.
+        """Spread the sheet's own cells into columns, between each case's status and its figures.
 
         Parameters
         ----------
@@ -55,9 +63,10 @@ class Summary:
         Returns
         -------
         list of dict
-            The rows of results.csv.
+            The rows of results.csv. A sheet's column that has a result's name becomes `sheet.<name>`.
         """
-        return self._each(spread_row, rows, taken_names(self._one_of_each_shape(rows, "unspread")))
+        taken = {name.lower() for row in self._one_of_each_shape(rows, "unspread") for name in row}
+        return self._each(_spread, rows, taken)
 
     def files(self, rows: Sequence[Row], title: str) -> dict[str, bytes]:
         """Lay out results.csv, results.xlsx and index.html.
@@ -75,7 +84,7 @@ class Summary:
             Each file's content, by its name.
         """
         columns = results_table.columns_of(self._one_of_each_shape(rows, "spread"))
-        descriptors = descriptors_in(rows)
+        descriptors = [name for name in DESCRIPTORS if name in columns and any(row.get(name) for row in rows)]
         lines = [line for _, line in sorted(self._each(_ranked_line, rows, descriptors), key=itemgetter(0))]
         return {
             "results.csv": results_table.csv_file(columns, self._each(results_table.csv_row, rows, columns)),

@@ -6,7 +6,6 @@ from typing import Any
 from urllib.parse import quote
 
 from parenchyma.io.study import case_folder
-from parenchyma.io.study.sheet import DESCRIPTORS
 from parenchyma.report.page import render
 
 Row = Mapping[str, Any]
@@ -76,22 +75,6 @@ def tally(rows: Sequence[Row]) -> str:
     )
 
 
-def descriptors_in(rows: Sequence[Row]) -> list[str]:
-    """List the columns of the design that an index shows.
-
-    Parameters
-    ----------
-    rows : sequence of Row
-        The rows of results.csv.
-
-    Returns
-    -------
-    list of str
-        Those that any case has a value for.
-    """
-    return [name for name in DESCRIPTORS if any(row.get(name) for row in rows)]
-
-
 def index_row(row: Row, descriptors: Sequence[str]) -> str:
     """Lay out one case for the index.
 
@@ -100,7 +83,7 @@ def index_row(row: Row, descriptors: Sequence[str]) -> str:
     row : Row
         Its row of results.csv.
     descriptors : sequence of str
-        The study's `descriptors_in`.
+        The columns of the design to show.
 
     Returns
     -------
@@ -131,7 +114,7 @@ def index_page(rows: Sequence[Row], lines: Sequence[str], descriptors: Sequence[
     lines : sequence of str
         Each one's `index_row`, in the order to show.
     descriptors : sequence of str
-        The study's `descriptors_in`.
+        The columns of the design to show.
     title : str
         The study's name.
 

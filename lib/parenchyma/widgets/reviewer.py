@@ -30,6 +30,7 @@ from parenchyma.io.study.settings_and_decisions import write_decisions
 from parenchyma.organ import LIVER, LUNG, Organ, organ_of
 from parenchyma.plots.layers import LUNG as LUNG_COLOUR
 from parenchyma.plots.layers import Layer
+from parenchyma.plots.liver import roi_montage
 from parenchyma.report.study import WAITING, state_of, urgency
 from parenchyma.widgets import liver, lung
 from parenchyma.widgets.liver.editor import liver_editor
@@ -48,6 +49,7 @@ _WIDTH_PX, _MOST_SLICES = 880, 20
 _MOST_LISTED = 200
 _ANY_VOLUME_L = (0.0, 1000.0)
 _DISPLAY: dict[Organ, Any] = {LUNG: lung, LIVER: liver}
+_OVERVIEWS = {LUNG: lung.overview, LIVER: roi_montage}
 _TOOLS: dict[Organ, dict[str, Callable[[Session], Workbench]]] = {
     LUNG: {"Masks": lung_editor, "Seeds": lung_seeds, "Landmarks": lung_landmarks, "Option": lung_cutoffs},
     LIVER: {"Masks": liver_editor, "Vessel sliders": liver_fcm},
@@ -80,16 +82,16 @@ def _screen(title: str, picture: Image.Image) -> Screen:
 
 
 def _overview(session: Session) -> Screen:
-    result, display = session.preview, _DISPLAY[organ_of(session)]
+    result, organ = session.preview, organ_of(session)
     if result is None:
-        image = display.backdrop(session).image
+        image = _DISPLAY[organ].backdrop(session).image
         indices = np.unique(np.linspace(0, len(image.array) - 1, _MOST_SLICES).round().astype(int))
         # A mask that was refused is what the reviewer must see, to mend it.
         lungs = session.error and session.error.lungs
         layers = [Layer(lungs.array, LUNG_COLOUR, "The refused mask", outline=True)] if lungs else []
         figure = plots.montage(image, layers, indices=indices.tolist())
     else:
-        figure = display.overview(result)
+        figure = _OVERVIEWS[organ](result)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return _screen("", Image.fromarray(np.asarray(canvas.buffer_rgba())))

@@ -117,16 +117,12 @@ class Session:
 
     @property
     def result(self) -> Any:
-        """The full result of the present settings and picks. If they are refused, so is this."""
+        """The full result of the present settings and picks, or their refusal. It is made when asked for."""
         self.settle()
         if self.error:
             raise self.error
-        return self.last_result
-
-    @property
-    def last_result(self) -> Any:
-        """The full result of the latest analysis that succeeded, or None. It is made when first asked for."""
-        if self._result is None and (known := self.preview):
+        if self._result is None:
+            known = self.preview
             self._result = self._run(self._package.analyze, known.study_settings, known.decisions)
             self._results.add(self._result)
         return self._result

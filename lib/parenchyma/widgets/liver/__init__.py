@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from parenchyma.liver.text import lic_text, r2star_text
-from parenchyma.plots.liver import roi_montage, telling_echo
+from parenchyma.plots.liver import telling_echo
 from parenchyma.widgets.parts.canvas import Backdrop, View
 from parenchyma.widgets.parts.panel import formatted
 from parenchyma.widgets.session import Session
@@ -48,22 +47,6 @@ def backdrop(session: Session) -> Backdrop:
     return Backdrop(
         image, liver_window(image.array[result.roi.array]), View(image.grid, around=result.roi.array)
     )
-
-
-def overview(result: Any) -> Figure:
-    """Draw a liver's result for review.
-
-    Parameters
-    ----------
-    result : LiverPreview
-        A result, or its preview.
-
-    Returns
-    -------
-    Figure
-        A montage of the ROI and its vessels.
-    """
-    return roi_montage(result)
 
 
 def liver_facts(result: Any) -> dict[str, str]:

@@ -162,8 +162,7 @@ class LungVessels(Workbench):
 
     def _draw(self, result: LungPreview) -> Mapping[str, str]:
         _require_cavity(result)
-        inside = result.lungs.array > 0
-        nothing = self._nothing
+        inside, nothing = result.lungs.array > 0, self._nothing
         vessels, mask = result.vessels, (result.vessel_mask or nothing).array
         layers = [Layer(mask, VESSEL, "vessel"), Layer(inside, LUNG, "lung", outline=True)]
         if vessels:
@@ -239,7 +238,7 @@ class LungBias(Workbench):
         top = round_up(1.2 * max(before.max(), after.max()))
         with self.histogram.plot(Axes((0, 2.5), (0, top), "signal / lung mean", "% of lung")) as plot:
             plot.bars(edges, before, ["#c8c8c8"] * len(before))
-            plot.steps(edges, after, BLUE)
+            plot.line(np.repeat(edges, 2)[1:-1], np.repeat(after, 2), BLUE)
             plot.key({"before": "#c8c8c8", "after": BLUE})
         low, high = np.percentile(bias.field.array[inside], [1, 99])
         return lung_facts(result) | {

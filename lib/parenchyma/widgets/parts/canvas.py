@@ -103,23 +103,6 @@ class View:
             )
         self.slice.value = index + 1
 
-    def window(self, default: tuple[float, float]) -> tuple[float, float]:
-        """Apply the window and level, which are fractions of a default so as to suit any intensity scale.
-
-        Parameters
-        ----------
-        default : tuple of float
-            A canvas's own black and white levels, in its image's units.
-
-        Returns
-        -------
-        tuple of float
-            The black and white levels to draw with.
-        """
-        span = default[1] - default[0]
-        middle, half = default[0] + self.level.value * span, self.width.value * span / 2
-        return middle - half, middle + half
-
     def go_to(self, other: "View") -> None:
         """Show the slice and centre that lie nearest, in the patient, to another view's.
 
@@ -418,7 +401,11 @@ class Canvas(Screen):
             return
         view = self.view
         first, count, offset, filled = self._geometry()
-        window = view.window(self._window) if self._palette is None else self._window
+        low, high = window = self._window
+        if self._palette is None:
+            # The view's window and level are fractions of the canvas's own, so they suit any intensity scale.
+            middle, half = low + view.level.value * (high - low), view.width.value * (high - low) / 2
+            window = middle - half, middle + half
         pixels = compose(
             self.volume.array,
             view.index,

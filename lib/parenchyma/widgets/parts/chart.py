@@ -126,20 +126,7 @@ class Plot:
         width : int
             Its width, in pixels.
         """
-        self._pen.line(self._pixels(x, y).ravel().tolist(), colour, width, joint="curve")
-
-    def steps(self, edges: ArrayLike, heights: ArrayLike, colour: str) -> None:
-        """Draw the outline of a histogram.
-
-        Parameters
-        ----------
-        edges, heights : array_like
-            The n + 1 edges of the bins, and their n heights.
-        colour : str
-            The line's colour.
-        """
-        points = self._pixels(np.repeat(edges, 2)[1:-1], np.repeat(heights, 2))
-        self._pen.line(points.ravel().tolist(), colour, 3)
+        self._pen.line(self._pixels(x, y).ravel().tolist(), colour, width)
 
     def level(self, x: float, label: str = "") -> None:
         """Draw a vertical line.

@@ -33,7 +33,7 @@ _ADVICE = (
 )
 
 
-def sweep_brush(
+def _sweep_brush(
     painted: np.ndarray,
     grid: Grid,
     start: np.ndarray,
@@ -42,20 +42,9 @@ def sweep_brush(
     radius_mm: float,
     ball: bool = False,
 ) -> None:
-    """Paint the voxels near a line, and always those that it passes through.
+    """Paint, in place, the voxels near a line in one slice, and always those that it passes through.
 
-    Parameters
-    ----------
-    painted : ndarray of bool
-        The mask to paint in, which is changed in place.
-    grid : Grid
-        Its grid.
-    start, end : ndarray
-        The line's ends, as fractional (slice, row, column) in one slice.
-    radius_mm : float
-        The brush's radius, in mm.
-    ball : bool
-        Whether the brush is a sphere, and not a disc. It is stretched, if need be, to reach the next slices.
+    With `ball` the brush is a sphere, which is stretched if need be to reach the next slices.
     """
     scale_mm = grid.spacing_mm.copy()
     scale_mm[0] = min(scale_mm[0], radius_mm / _LEAST_REACH_SLICES) or scale_mm[0]
@@ -232,7 +221,7 @@ class MaskEditor(Workbench):
         if not (np.isreal(radius_mm) and 0 <= radius_mm < np.inf):
             raise InputError(f"The brush's radius is {radius_mm!r}. Give a length in mm, of 0 or more.")
         for start, end in pairwise([points[0], *points]):
-            sweep_brush(painted, self.grid, start, end, radius_mm=radius_mm, ball=self.ball.value)
+            _sweep_brush(painted, self.grid, start, end, radius_mm=radius_mm, ball=self.ball.value)
         if not painted.any():
             raise InputError(f"The stroke lies outside the scan, which has {self.grid}.")
         return self.show_slice(round(points[0, 0])).fill(painted, mask=mask, erase=erase)
@@ -405,7 +394,7 @@ class MaskEditor(Workbench):
         if self._stroke is None:
             return
         painted, last, erase = self._stroke
-        sweep_brush(painted, self.grid, last, voxel, radius_mm=self.brush.value, ball=self.ball.value)
+        _sweep_brush(painted, self.grid, last, voxel, radius_mm=self.brush.value, ball=self.ball.value)
         if pointer.action == "release":
             self._stroke = None
             self._act(lambda: self.fill(painted, erase=erase))

@@ -41,10 +41,10 @@ class SaveBar(ipywidgets.VBox):
         self._names = {kind: ipywidgets.Text(_short(path)) for kind, path in self._paths.items()}
         self.settings_file, self.decisions_file = self._names.values()
         self.settings_button = button(
-            "Save settings", lambda: self._click(self.save_settings), icon="save", tooltip="For any scan"
+            "Save settings", lambda: self._click("settings"), icon="save", tooltip="For any scan"
         )
         self.decisions_button = button(
-            "Save decisions", lambda: self._click(self.save_decisions), icon="save", tooltip="For this scan"
+            "Save decisions", lambda: self._click("decisions"), icon="save", tooltip="For this scan"
         )
         self.status = hint()
         self._saved: tuple[Any, Any] | None = None
@@ -54,42 +54,11 @@ class SaveBar(ipywidgets.VBox):
         )
         super().__init__([row.add_class("pa-save"), self.status])
 
-    def save_settings(self, path: str | Path | None = None) -> Path:
-        """Write the settings, and say so.
-
-        Parameters
-        ----------
-        path : str or Path, optional
-            By default, the name typed beside the button.
-
-        Returns
-        -------
-        Path
-            The file.
-        """
-        advice = (
-            "This scan's number also rests on what was picked or painted: save the decisions too."
-            if self.session.has_picks
-            else "Pass it as settings to apply it to any scan."
-        )
-        return self._save("settings", path, lambda: advice)
-
-    def save_decisions(self, path: str | Path | None = None) -> Path:
-        """Write the decisions, and say so.
-
-        Parameters
-        ----------
-        path : str or Path, optional
-            By default, the name typed beside the button.
-
-        Returns
-        -------
-        Path
-            The file.
-        """
-        return self._save("decisions", path, self._how_to_replay)
-
-    def _how_to_replay(self) -> str:
+    def _advice(self, kind: str) -> str:
+        if kind == "settings" and self.session.has_picks:
+            return "This scan's number also rests on what was picked or painted: save the decisions too."
+        if kind == "settings":
+            return "Pass it as settings to apply it to any scan."
         names = ", ".join(self.session.decisions.settings)
         held = f" It holds these settings for this scan: {names}." * bool(names)
         short = " The landmarks are too few to use, and were left out." * (
@@ -97,7 +66,21 @@ class SaveBar(ipywidgets.VBox):
         )
         return f"Pass it as decisions to get {self.session.preview.headline()} again.{held}{short}"
 
-    def _save(self, kind: str, path: str | Path | None, advice: Callable[[], str]) -> Path:
+    def save(self, kind: str, path: str | Path | None = None) -> Path:
+        """Write one of the session's files, and say so.
+
+        Parameters
+        ----------
+        kind : {"settings", "decisions"}
+            Which to write.
+        path : str or Path, optional
+            By default, the name typed beside its button.
+
+        Returns
+        -------
+        Path
+            The file.
+        """
         session = self.session
         session.check_replayable()
         if self._panel.message:
@@ -105,13 +88,13 @@ class SaveBar(ipywidgets.VBox):
         merged = session.files.save(kind, path or self._names[kind].value)
         saved, self._saved = session.files.paths[kind], (session.settings, session.picks)
         others = "It keeps what was already saved from elsewhere, which now shows here too. " * merged
-        self.status.value = escape(f"Saved {saved}. {others}{advice()}")
+        self.status.value = escape(f"Saved {saved}. {others}{self._advice(kind)}")
         self.refresh()
         return saved
 
-    def _click(self, save: Callable[[], Path]) -> None:
+    def _click(self, kind: str) -> None:
         try:
-            save()
+            self.save(kind)
         except InputError as error:
             self.status.value = notice(str(error), "error")
 
@@ -281,7 +264,7 @@ class Workbench(LeavesPicture):
         Path
             The file.
         """
-        return self.save_bar.save_settings(path)
+        return self.save_bar.save("settings", path)
 
     def save_decisions(self, path: str | Path | None = None) -> Path:
         """Write this scan's picks, paint and changed settings, keeping what others have saved in the file.
@@ -296,7 +279,7 @@ class Workbench(LeavesPicture):
         Path
             The file, from which `analyze` gives the number on show.
         """
-        return self.save_bar.save_decisions(path)
+        return self.save_bar.save("decisions", path)
 
     def _act(self, change: Callable[[], object], *, slow: bool = True) -> None:
         """Make a change that the user asked for here. A refusal shows in the widget."""
