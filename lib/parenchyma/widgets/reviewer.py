@@ -154,7 +154,8 @@ class _CaseView(Panel):
         facts = {f"Case {row['case']}": row.get("headline", "")}
         if inputs and inputs.decisions:
             facts["Automatic"] = row.get("automatic.headline") or "no result"
-        facts |= {"Change": row["change.headline"]} if row["change.headline"] else {}
+        if row["change.headline"]:
+            facts["Change, held back" if row["change.note"] else "Change"] = row["change.headline"]
         facts["Verdict"] = row["verdict"] or ("lapsed" if history else "none yet")
         outcome = f"Case {row['case']}{' failed' * (state_of(row) == 'failed')}: {row['error']}"
         self.report(facts, outcome * (row["status"] != "ok"))
