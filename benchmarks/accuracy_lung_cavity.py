@@ -138,10 +138,11 @@ def report_real_pairs(ute: Path) -> None:
     print("\nReal pairs")
     for title, pair in pairs.items():
         result = pa.lung.analyze(*pair)
-        vdps = ", ".join(f"{name} {vdp:.1f}" for name, vdp in zip(METHODS, readings(result), strict=True))
-        print(
-            f"{title}: {result.lung_volume_ml:.0f} mL; {vdps}; flags {[flag.name for flag in result.flags]}"
-        )
+        for method in ("automatic", "region_growing", "spatial_fcm"):
+            result = pa.lung.reanalyze(result, result.settings.replace(cavity_method=method))
+            vdps = ", ".join(f"{name} {vdp:.1f}" for name, vdp in zip(METHODS, readings(result), strict=True))
+            flags = [flag.name for flag in result.flags]
+            print(f"{title}, {method}: {result.lung_volume_ml:.0f} mL; {vdps}; flags {flags}")
 
 
 def report_random_torsos() -> None:

@@ -34,8 +34,8 @@ class Flag:
 _LUNG = (
     Flag(
         "low_snr", "doubt", "Noisy gas image",
-        "The SNR is {snr:.1f}, below {least_snr:g}. Noise blurs the line between defect and ventilated lung, "
-        "so check the defect map by eye.",
+        "The SNR of the ventilated lung is {snr:.1f}, below {least_snr:g}. Noise blurs the line between "
+        "defect and ventilated lung, so check the defect map by eye.",
     ),
     Flag(
         "implausible_lung_volume", "doubt", "Implausible lung volume",

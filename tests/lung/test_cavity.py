@@ -14,6 +14,7 @@ from parenchyma.image.resampling import block_mean, cropped
 from parenchyma.lung import CavitySettings, find_cavity
 from parenchyma.lung.cavity.fcm import spatial_fuzzy_c_means
 from parenchyma.lung.cavity.outline import settle_edge
+from parenchyma.reuse import StageCache
 from parenchyma.stats.overlap import dice
 
 GROWING = CavitySettings(cavity_method="region_growing")
@@ -216,10 +217,14 @@ def test_the_model_card_names_the_shipped_weights():
     assert open_model("cavity").sha256 in card.read_text(encoding="utf-8")
 
 
-def test_a_healthy_subject_at_ultrashort_echo_time(real_data):
+@pytest.mark.parametrize("end", ["", "_128"], ids=["as acquired", "zero-filled"])
+def test_a_healthy_subject_at_ultrashort_echo_time_by_each_method(real_data, end):
     gas, proton = (
-        pa.read_volume(real_data / "gas" / "with_ute" / f"{name}.nii.gz") for name in ("gas", "proton")
+        pa.read_volume(real_data / "gas" / "with_ute" / f"{name}{end}.nii.gz") for name in ("gas", "proton")
     )
-    result = pa.lung.analyze(gas, proton)
-    assert result.vdp_percent < 3
-    assert not result.needs_review
+    cache = StageCache()
+    for method in ("automatic", "region_growing", "spatial_fcm"):
+        result = cache.run(pa.lung.preview, gas, proton, settings=pa.lung.Settings(cavity_method=method))
+        assert result.vdp_percent < 3
+        assert not result.needs_review
+        assert result.anatomy.quality.gas_outside_percent < 2

@@ -5,6 +5,7 @@ import pytest
 
 import parenchyma as pa
 from parenchyma.lung.cavity.fcm import paired_cavity
+from parenchyma.lung.cavity.gas import without_dark_lining
 from parenchyma.lung.cavity.growing import grow_cavity, prepare_growth
 from parenchyma.stats.overlap import dice
 
@@ -75,3 +76,12 @@ def test_fuzzy_c_means_keeps_a_dead_lung_and_leaves_out_the_stomach():
     mask = paired_cavity(darkness, gas, rough).array >= 0.5
     assert dice(mask, LUNGS) > 0.97
     assert mask[LEAKS["stomach"]].mean() < 0.01
+
+
+def test_a_lining_is_kept_only_if_it_holds_gas_and_a_rescued_part_always():
+    lining, rescued = LUNGS & (np.abs(Y) > 56) & (Z > 20), LUNGS & (Z < -10)
+    masks = LUNGS, LUNGS & ~lining & ~rescued, LUNGS & ~rescued & (Y < 50)
+    kept = without_dark_lining(*(pa.Volume(mask.astype(np.float32), GRID) for mask in masks)).array > 0.5
+    assert not kept[lining & (Y > 0)].any()
+    assert kept[lining & (Y < 0)].all()
+    assert kept[rescued].mean() > 0.99

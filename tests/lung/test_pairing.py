@@ -64,6 +64,11 @@ def test_a_subjects_own_scans_raise_no_doubt_however_ill(own, other):
         assert not mask_doubts(scan, scan.mask)
 
 
+def test_a_stranger_of_nearly_the_same_shape_is_doubted_or_does_no_harm(own):
+    result = lung.preview(own.gas, pa.phantoms.simulate_lung(42, **SMALL).proton)
+    assert result.needs_review or abs(result.vdp_percent - own.vdp_percent) < 5
+
+
 def test_another_subjects_proton_or_mask_is_doubted(own):
     stranger = pa.phantoms.simulate_lung(43, **SMALL)
     assert "poor_registration" in doubts(anatomy(own, stranger.proton).flags)
@@ -88,16 +93,49 @@ def test_a_mask_drawn_a_pixel_wide_or_narrow_is_no_misfit(other, change):
 
 
 @pytest.mark.parametrize(
-    ("on_wall", "trachea", "doubted"),
-    [(40, 100, True), (50, 100, False), (65, 10, True), (65, 100, False), (65, None, False), (85, 10, False)],
+    ("on_wall", "distortion", "trachea", "doubted"),
+    [
+        (30, 0, 100, True),
+        (60, 1, 10, False),
+        (60, 2, 100, True),
+        (72, 2, 10, True),
+        (72, 2, 100, False),
+        (85, 9, None, False),
+    ],
 )
-def test_the_trachea_decides_a_middling_fit(on_wall, trachea, doubted):
-    quality = RegistrationQuality(0, 0, 0, 50, None, on_wall, trachea_match_percent=trachea)
+def test_distortion_and_the_trachea_decide_a_middling_fit(on_wall, distortion, trachea, doubted):
+    quality = RegistrationQuality(0, 0, 0, 50, None, on_wall, distortion, trachea_match_percent=trachea)
     assert bool(quality.flags(headers_agree=True)) == doubted
 
 
 def test_lungs_that_the_gas_fills_are_not_doubted_for_a_rough_edge():
-    assert not RegistrationQuality(0, 0, 0, 90, None, 55, trachea_match_percent=40).flags(headers_agree=True)
+    assert not RegistrationQuality(0, 0, 0, 90, None, 55, 3).flags(headers_agree=True)
+
+
+def test_a_header_that_is_far_off_is_no_distortion(own):
+    grid = own.proton.grid
+    higher_mm = np.add(grid.centre_mm, (0, 0, 150))
+    moved = pa.Grid.from_axes(grid.shape, grid.spacing_mm, grid.axes, centre_mm=higher_mm)
+    assert anatomy(own, pa.Volume(own.proton.array, moved)).quality.distortion < 1.5
+
+
+def test_bright_streaks_far_from_the_lungs_are_not_gas_outside_them(own):
+    gas = np.hstack([own.gas.array, noise_like(own.gas)[:, :30]])
+    gas[:, -8:] = np.median(own.gas.array[own.ventilated.array])
+    grid = pa.Grid(gas.shape, own.gas.grid.affine)
+    gas = pa.Volume(gas, grid)
+    found = lung.find_anatomy(
+        gas, own.proton, airways=own.airways.on(grid), ventilated=own.ventilated.on(grid)
+    )
+    assert found.quality.gas_outside_percent < 1
+    assert not found.flags
+
+
+def test_defects_alone_do_not_make_a_scan_noisy():
+    ill = pa.phantoms.simulate_gas(44, vdp_percent=60, snr=5.5, **SMALL)
+    result = lung.preview(ill.gas, mask=ill.mask)
+    assert result.snr < result.settings.least_snr
+    assert "low_snr" not in doubts(result.flags)
 
 
 def test_a_rind_without_gas_is_not_registered_away(own):
@@ -233,3 +271,23 @@ def test_the_real_mask_still_fits_when_disease_is_added(real_data, percent):
     defects = inside & (risk > np.percentile(risk[inside], 100 - percent))
     result = lung.preview(gas.with_array(np.where(defects, noise_like(gas, 15), gas.array)), mask=mask)
     assert "mask_mismatch" not in doubts(result.flags)
+
+
+@pytest.mark.parametrize("percent", [30, 60])
+@pytest.mark.parametrize(
+    "files",
+    [
+        ("lung/xenon_and_proton/1001_CPIR_Ventilation", "lung/xenon_and_proton/601_CPIR_Anatomical"),
+        ("gas/with_ute/gas.nii.gz", "gas/with_ute/proton.nii.gz"),
+    ],
+    ids=["thick slices", "ultrashort echo"],
+)
+def test_a_real_pair_reads_added_disease_without_a_doubt(real_data, files, percent):
+    gas, proton = (pa.read_volume(real_data / file).upright() for file in files)
+    before, rng = lung.preview(gas, proton), np.random.default_rng(percent)
+    risk, inside = smooth_field(rng, gas.grid.shape, gas.spacing_mm, sigma_mm=15), before.lungs.array > 0
+    added = ndimage.binary_dilation(inside) & (risk > np.percentile(risk[inside], 100 - percent))
+    noise = noise_like(gas, gas.array[inside].mean() / before.snr)
+    result = lung.preview(gas.with_array(np.where(added, noise, gas.array)), proton)
+    assert not doubts(result.flags)
+    assert result.vdp_percent == pytest.approx(100 * (added | before.defects.array)[inside].mean(), abs=3)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from parenchyma import Grid, InputError, Volume, io, lung, phantoms
+from parenchyma import Grid, InputError, Volume, io, lung, phantoms, read_volume
 from parenchyma.cli import main
 from parenchyma.lung.n4 import n4_log_field
+from parenchyma.phantoms.fields import smooth_field
 
 
 @pytest.fixture(scope="module")
@@ -149,3 +150,20 @@ def test_a_map_is_an_input_of_the_command_and_of_a_sheet(scan, tmp_path):
     sheet.write_text("case,gas,mask,bias_map\none,gas.nii.gz,mask.nii.gz,angles.nii.gz\n", encoding="utf-8")
     (row,) = io.read_sheet(sheet)
     assert io.read_case(row.case).analyze().bias.source == "bias map"
+
+
+def test_patchy_disease_seldom_fakes_or_hides_a_dim_lung(real_data):
+    folder = real_data / "lung" / "xenon_and_proton"
+    found = lung.preview(
+        *map(read_volume, (folder / "1001_CPIR_Ventilation", folder / "601_CPIR_Anatomical"))
+    )
+    gas, lungs, left = found.gas, found.lungs, found.lungs.array == 2
+    faked = hidden = 0
+    for seed in range(30):
+        risk = smooth_field(np.random.default_rng(seed), gas.grid.shape, gas.spacing_mm, sigma_mm=15)
+        ill = gas.array * np.where(risk > np.percentile(risk[lungs.array > 0], 45), 0.05, 1)
+        even, dim = (lung.correct_bias(gas.with_array(ill * np.where(left, k, 1)), lungs) for k in (1, 0.4))
+        faked += even.alternative is not None
+        hidden += dim.alternative is None and np.median((dim.field.array / even.field.array)[left]) < 0.8
+    assert faked <= 1
+    assert hidden <= 6

@@ -69,7 +69,7 @@ def test_noise_hardly_moves_the_vdp(result, scan):
 
 
 def test_a_child_reads_as_an_adult_does(result, scan):
-    grid = Grid(scan.gas.grid.shape, np.diag([0.6, 0.6, 0.6, 1]) @ scan.gas.grid.affine)
+    grid = Grid(scan.gas.grid.shape, np.diag([0.5, 0.5, 0.5, 1]) @ scan.gas.grid.affine)
     child = lung.analyze(*(Volume(image.array, grid) for image in (scan.gas, scan.proton, scan.mask)))
     for method in ("adaptive_kmeans", "partial_volume"):
         assert child.methods[method].vdp_percent == pytest.approx(result.methods[method].vdp_percent, abs=0.5)

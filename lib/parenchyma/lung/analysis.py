@@ -1,6 +1,6 @@
 """The lung pipeline, from scans to a result, in the order of Zha et al. 2016."""
 
-from typing import Any
+from dataclasses import replace
 
 from parenchyma.image.volume import Volume
 from parenchyma.lung import quality
@@ -157,27 +157,27 @@ def analyze(
         bias_map=bias_map,
         flip_angle_map=flip_angle_map,
     )
-    values: dict[str, Any] = vars(first) | {
-        "heterogeneity_index_percent": quality.heterogeneity_index(first.bias.corrected, first.ventilated)
-    }
-    if first.has_cavity:
-        lobes = find_lobes(first.lungs, first.region_labels)
-        values |= {
-            "methods": {name: first.methods.get(name) or segment(first, name) for name in METHODS},
-            "partial_volume": unmixed(first),
-            "option_vdp_percent": {option: adaptive_vdp_percent(first, option) for option in OPTIONS},
-            "vdp_without_vessel_exclusion_percent": adaptive_vdp_percent(first, exclude_vessels=False),
-            "paper_vdp_percent": paper_vdp_percent(first.gas, first.lungs, first.proton),
-            "alternative_vdp_percent": alternative_vdp_percent(first),
-            "regions": regional_vdp(first.defects, first.lungs, first.region_labels, lobes=lobes.labels),
-            "lobes": lobes.labels,
-            "lobes_source": lobes.source,
-            "no_lobes_reason": lobes.missing_reason,
-            "defect_distribution_index": defect_distribution_index(first.defects, first.lungs),
-            "slices": slice_vdp(first.defects, first.lungs),
-            "defect_sizes_ml": defect_sizes_ml(first.defects, first.lungs),
-        }
-    return LungResult(**values)
+    heterogeneity = quality.heterogeneity_index(first.bias.corrected, first.ventilated)
+    if not first.has_cavity:
+        return LungResult(**vars(first), heterogeneity_index_percent=heterogeneity)
+    methods = {name: first.methods.get(name) or segment(first, name) for name in METHODS}
+    lobes = find_lobes(first.lungs, first.region_labels)
+    return LungResult(
+        **vars(replace(first, methods=methods)),
+        heterogeneity_index_percent=heterogeneity,
+        partial_volume=unmixed(first),
+        option_vdp_percent={option: adaptive_vdp_percent(first, option) for option in OPTIONS},
+        vdp_without_vessel_exclusion_percent=adaptive_vdp_percent(first, exclude_vessels=False),
+        paper_vdp_percent=paper_vdp_percent(first.gas, first.lungs, first.proton),
+        alternative_vdp_percent=alternative_vdp_percent(first),
+        regions=regional_vdp(first.defects, first.lungs, first.region_labels, lobes=lobes.labels),
+        lobes=lobes.labels,
+        lobes_source=lobes.source,
+        no_lobes_reason=lobes.missing_reason,
+        defect_distribution_index=defect_distribution_index(first.defects, first.lungs),
+        slices=slice_vdp(first.defects, first.lungs),
+        defect_sizes_ml=defect_sizes_ml(first.defects, first.lungs),
+    )
 
 
 reanalyze = rerun_of(analyze)

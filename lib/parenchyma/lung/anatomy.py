@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from parenchyma.decisions import MaskEdit
 from parenchyma.errors import InputError, check_type
 from parenchyma.flags import Flag, flag
+from parenchyma.image.morphology import bounding_box
 from parenchyma.image.network import open_model
+from parenchyma.image.resampling import cropped
 from parenchyma.image.volume import Volume, on_grid
 from parenchyma.lung.airways import AirwaySegmentation
 from parenchyma.lung.cavity.fcm import paired_cavity
-from parenchyma.lung.cavity.gas import gas_fraction, settle_wall
+from parenchyma.lung.cavity.gas import settle_wall, without_dark_lining
 from parenchyma.lung.cavity.outline import tidied
 from parenchyma.lung.cavity.segmentation import Cavity, CavitySettings, find_cavity
 from parenchyma.lung.decisions import Decisions, Point
@@ -19,6 +24,7 @@ from parenchyma.lung.inputs import check_lung_signal
 from parenchyma.lung.registration.edges import fit_edges
 from parenchyma.lung.registration.landmarks import fit_landmarks
 from parenchyma.lung.registration.quality import RegistrationQuality, assess
+from parenchyma.lung.registration.tracing import trace_gas
 from parenchyma.lung.registration.transform import Registration, RegistrationMethod
 from parenchyma.lung.sides import split_sides
 from parenchyma.masks import UnplacedGrid, on_same_voxels, place_mask
@@ -28,6 +34,7 @@ from parenchyma.settings import setting
 if TYPE_CHECKING:
     from parenchyma.lung.settings import Settings
 
+_MARGIN_MM = 25.0
 Landmarks = Sequence[tuple[Point, Point]]
 PAPER: dict[str, Any] = {"cavity_method": "region_growing", "registration": "affine"}
 _CAVITY_TEXTS = {
@@ -122,7 +129,7 @@ class Anatomy:
 
 @dataclass(frozen=True, eq=False)
 class _Alignment:
-    """`cavity` (registered) and `gas` are volume fractions on the coarsened gas grid."""
+    """`cavity` (registered) and `gas` are volume fractions in a box of the coarsened gas grid."""
 
     registration: Registration
     cavity: Volume
@@ -160,17 +167,23 @@ def _chosen_registration(
 def _align(
     gas: Volume,
     proton: Volume,
+    ventilated: Volume | None,
     airways: Volume | None,
     cavity: Cavity,
     chosen: Registration | None,
     *,
     deformable: bool,
 ) -> _Alignment:
-    fraction = gas_fraction(gas if airways is None else gas.with_array(gas.array * ~airways.array))
+    traced = trace_gas(gas, ventilated, airways)
+    # The network's wall is the smoother guide, unless it is in dispute.
+    guide = cavity.fraction if cavity.flags else cavity.rough
     registration, match = (
-        (chosen, None) if chosen else fit_edges(fraction, cavity.fraction, gas.grid, deformable=deformable)
+        (chosen, None) if chosen else fit_edges(traced, guide, gas.grid, deformable=deformable)
     )
-    moved = registration.apply(cavity.fraction, fraction.grid)
+    moved = registration.apply(guide, traced.fraction.grid)
+    margin = np.ceil(_MARGIN_MM / moved.spacing_mm).astype(int)
+    box = bounding_box(np.maximum(moved.array, traced.fraction.array) > 0.25, margin)
+    moved, fraction = cropped(moved, box), cropped(traced.fraction, box)
     quality = assess(registration, moved, fraction, match, proton=proton, airways=airways)
     return _Alignment(registration, moved, fraction, quality, cavity.model_sha256)
 
@@ -197,15 +210,19 @@ def _unaligned(gas: Volume, proton: Volume, mask: Volume, chosen: Registration |
 def _found_lungs(cavity: Cavity, aligned: _Alignment, airways: Volume | None) -> Volume:
     aligned.quality.check_same_chest()
     fraction, grid = aligned.cavity, aligned.registration.grid
-    # Under an unventilated rind, the edge of the gas is not the wall.
-    if cavity.method == "automatic" and not aligned.quality.rind_mm:
-        fraction = settle_wall(fraction, aligned.gas)
-    elif cavity.method == "spatial_fcm":
-        fraction = paired_cavity(
-            aligned.registration.apply(cavity.darkness, fraction.grid), aligned.gas, fraction
+    if cavity.method != "automatic" and not cavity.flags:
+        moved = partial(aligned.registration.apply, grid=fraction.grid)
+        own = (
+            paired_cavity(moved(cavity.darkness), aligned.gas, fraction)
+            if cavity.method == "spatial_fcm"
+            else moved(cavity.fraction)
         )
+        fraction = without_dark_lining(own, fraction, aligned.gas)
+    # Under an unventilated rind, the edge of the gas is not the wall.
+    if not aligned.quality.rind_mm:
+        fraction = settle_wall(fraction, aligned.gas)
     lungs = tidied(fraction, grid)
-    return Volume(lungs if airways is None else lungs & ~airways.array, grid)
+    return Volume(lungs if airways is None else lungs & (airways.array == 0), grid)
 
 
 @stage
@@ -218,6 +235,7 @@ def find_anatomy(
     landmarks: Landmarks = (),
     seeds: Sequence[Point] = (),
     airways: Volume | None = None,
+    ventilated: Volume | None = None,
 ) -> Anatomy:
     """Find the lungs, and register the proton image to the gas image.
 
@@ -240,6 +258,8 @@ def find_anatomy(
         Points inside the lungs of the proton image, in patient mm, for region growing.
     airways : Volume, optional
         A mask on the gas image's voxels, which is taken out of a cavity that was found.
+    ventilated : Volume, optional
+        The network's mask of ventilated lung. Signal far from it, such as streaks, is then not taken for gas.
 
     Returns
     -------
@@ -251,7 +271,6 @@ def find_anatomy(
     check_type("mask", mask, Volume | None)
     check_type("settings", settings, AnatomySettings | None)
     airways = on_grid(airways, gas.grid, "airway mask")
-    airways = airways and airways.with_array(airways.array > 0)
     settings = settings or AnatomySettings()
     if proton is None:
         if mask is None:
@@ -268,7 +287,8 @@ def find_anatomy(
         if mask is None:
             raise
         return _unaligned(gas, proton, mask, chosen)
-    aligned = _align(gas, proton, airways, cavity, chosen, deformable=settings.registration == "deformable")
+    deformable = settings.registration == "deformable"
+    aligned = _align(gas, proton, ventilated, airways, cavity, chosen, deformable=deformable)
     if mask is None:
         return aligned.anatomy(_found_lungs(cavity, aligned, airways), proton, cavity)
     return aligned.anatomy(_placed(mask, gas, proton, aligned.registration), proton)
@@ -339,6 +359,7 @@ def locate_lungs(
         landmarks=picks.landmarks,
         seeds=picks.seeds,
         airways=known,
+        ventilated=airways.ventilated,
     )
 
 

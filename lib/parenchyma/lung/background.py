@@ -17,7 +17,7 @@ _RAYLEIGH_MEAN_OVER_SD = float(np.sqrt(np.pi / 2)) / _RAYLEIGH_SD
 _MAD_OVER_SD = 0.6745
 _CLEARANCE_MM = 15.0
 _LEAST_OVER_BACKGROUND = 1.3
-_FEWEST_VOXELS, _MOST_VOXELS = 100, 200_000
+_FEWEST_VOXELS, _MOST_VOXELS = 100, 50_000
 # A background is blank when this fraction of the image holds its lowest value.
 _BLANK = 0.25
 # As fractions of the image's range: the least offset that moves VDP, and the widest that a background is.
@@ -36,7 +36,7 @@ SIDES = (("bottom", "top"), ("front", "back"), ("right", "left"))
 
 def _zero_level(array: np.ndarray) -> float:
     """The value that stands for no signal, and 0 unless it is far enough from 0 to matter."""
-    values = array.ravel()[:: max(1, array.size // _MOST_VOXELS) | 1]
+    values = array.ravel()[:: array.size // _MOST_VOXELS | 1]
     zero = values.min()
     is_blank = np.mean(values == zero) > _BLANK
     values = values[values != 0]
@@ -160,7 +160,7 @@ def _background_signal(gas: Volume, occupied: np.ndarray) -> np.ndarray:
     values = clear[clear != 0]
     if values.size < max(_FEWEST_VOXELS, _LEAST_FILLED * clear.size):
         return values[:0]
-    values = values[:: max(1, values.size // _MOST_VOXELS)].astype(float)
+    values = values[:: values.size // _MOST_VOXELS | 1].astype(float)
     low, median, high = np.percentile(values, [10, 50, 90])
     return values[values <= median + 2 * (high - low)]
 

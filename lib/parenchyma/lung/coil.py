@@ -36,6 +36,8 @@ _BESIDE_DEFECT = 0.02
 # One lung's signal over the other's. Healthy scans reach 1.5. Disease takes over from shading between the
 # first two, and either reading is possible between the second two.
 _DISEASE_RATIOS, _UNCERTAIN_RATIOS = np.log([1.9, 2.1]), np.log([1.7, 2.5])
+# The mean weight of the samples in a lung with few defects.
+_USUAL_WEIGHT = 0.6
 # A field that varies more than this over the middle 90% of the lung could as well be a smooth loss of gas.
 _MOST_SHADING = np.log(4.0)
 # How far the log field may pass its measured range, since a polynomial runs away where it has no data.
@@ -191,7 +193,9 @@ def _fields(
     # Disease in one lung shows both as a step and as a difference of levels. Shading shows only as the
     # second, and uneven filling can pass for the first.
     step, difference, weights = samples.with_free_step(samples.from_slopes())
-    evidence, disease = abs(step + difference) / 2, max(step, difference, key=abs)
+    # A step is read across the gap between the lungs, so it is less sure when defects leave few samples.
+    trust = 0.5 * min(weights.mean() / _USUAL_WEIGHT, 1) ** 2
+    evidence, disease = abs(trust * step + (1 - trust) * difference), max(step, difference, key=abs)
     belief = float(np.interp(evidence, _DISEASE_RATIOS, (0, 1)))
     fit, final = samples.with_step(belief * disease, weights)
     field, alternative = as_field(fit, final), None

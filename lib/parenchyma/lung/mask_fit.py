@@ -1,7 +1,6 @@
 """Whether a lung mask can be right: its size, and how it lies on the gas."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,17 +9,17 @@ from parenchyma.flags import Flag, flag
 from parenchyma.image.filters import EDGE_BLUR_MM, blurred
 from parenchyma.image.morphology import bounding_box, dilate, opening, whole_voxels
 from parenchyma.image.resampling import coarsened, cropped
-from parenchyma.image.volume import Volume, on_grid
+from parenchyma.image.volume import Volume
 from parenchyma.lung.background import SIDES
-from parenchyma.lung.cavity.gas import gas_fraction
 from parenchyma.lung.inputs import lungs_on
 from parenchyma.lung.registration.outline import MIRRORS, Outline, mirrored
+from parenchyma.lung.registration.tracing import trace_gas
 from parenchyma.reuse import stage
 
 # From an adult at rest to a hyperinflated one. A child's lungs are smaller, but fill as much of the cube on
 # their longest side: about a fifth, or half that for one lung.
 _PLAUSIBLE_VOLUME_L, _LEAST_OF_CUBE, _SHORTEST_LUNG_MM = (0.7, 9.0), 0.05, 100.0
-_TOLERANCE_MM, _MARGIN_MM = 3.5, 30.0
+_TOLERANCE_MM = 3.5
 # Gaps from the gas's edge to the wall that are no misfit: for a mask drawn tightly, and one drawn loosely.
 _TIGHT_MM, _LOOSE_MM = (-5.0, 3.0), (-2.0, 6.0)
 _RIND_MM = (4.5, 14.0)
@@ -36,21 +35,6 @@ _GAIN, _SHIFTS_MM = 1.25, np.array([7.0, 14.0, 21.0, 28.0])
 _LEAST_DARK, _LEAST_OUTSIDE, _MOST_OUTSIDE = 0.04, 0.02, 0.25
 # A mask that misses this fraction of the gas, and is as dark, is refused.
 _REFUSED = 0.3
-
-
-class _Gas(NamedTuple):
-    outline: Outline
-    ventilated: Volume
-
-
-@stage
-def _traced(gas: Volume, airways: Volume | None, box: tuple[slice, ...]) -> _Gas:
-    if airways:
-        gas = gas.with_array(gas.array * (on_grid(airways, gas.grid, "airway mask").array == 0))
-    fraction = gas_fraction(cropped(gas, box))
-    # Opening leaves out noise and the thinner airways.
-    ventilated = opening(fraction.array >= 0.5, whole_voxels(_TOLERANCE_MM, fraction.grid))
-    return _Gas(Outline.of(fraction), fraction.with_array(ventilated))
 
 
 def _better_placement(outline: Outline, wall: Volume, centre_mm: np.ndarray) -> str | None:
@@ -71,16 +55,6 @@ def _better_placement(outline: Outline, wall: Volume, centre_mm: np.ndarray) -> 
     gains = outline.on_wall(gaps_mm[best], _TIGHT_MM) > _GAIN * own
     fits = outline.on_wall_percent(gaps_mm[best], _TIGHT_MM) > _LEAST_ON_WALL_PERCENT
     return best if gains and fits else None
-
-
-@stage
-def _chest_box(seen: Volume) -> tuple[slice, ...]:
-    margin = np.ceil(_MARGIN_MM / seen.spacing_mm).astype(int)
-    return (
-        bounding_box(seen.array, margin)
-        if seen.array.any()
-        else tuple(map(slice, (0, 0, 0), seen.grid.shape))
-    )
 
 
 @stage
@@ -112,14 +86,15 @@ def check_mask_fit(
     """
     lungs = lungs_on(gas, lungs)
     inside = lungs.with_array(lungs.array > 0)
-    box = _chest_box(on_grid(ventilated, gas.grid, "ventilated lung") or gas)
-    outline, seen = _traced(gas, airways, box)
-    mask, reach = coarsened(cropped(inside, box)), whole_voxels(_TOLERANCE_MM, seen.grid)
+    traced = trace_gas(gas, ventilated, airways)
+    mask, outline = coarsened(inside), traced.outline
+    reach, lung = whole_voxels(_TOLERANCE_MM, mask.grid), mask.array >= 0.5
+    # Opening leaves out noise and the thinner airways.
+    seen = opening(traced.fraction.array >= 0.5, reach)
     size = np.count_nonzero(inside.array) * gas.grid.voxel_ml / mask.grid.voxel_ml
-    beyond_box = 1 - np.count_nonzero(inside.array[box]) / np.count_nonzero(inside.array)
-    dark = beyond_box + np.count_nonzero(opening((mask.array >= 0.5) & ~seen.array, reach)) / size
-    missed = np.count_nonzero(seen.array & ~dilate(mask.array >= 0.25, reach))
-    outside = missed / (np.count_nonzero(seen.array) or 1)
+    dark = np.count_nonzero(opening(lung & ~seen, reach)) / size
+    missed = np.count_nonzero(seen & ~dilate(mask.array >= 0.25, reach))
+    outside = missed / (np.count_nonzero(seen) or 1)
     seen_outside = f"{outside:.0%} of the ventilated lung lies outside the lung mask"
     if may_refuse and min(outside, dark) > _REFUSED and missed > _MOST_OUTSIDE * size:
         raise InputError(
@@ -128,7 +103,7 @@ def check_mask_fit(
             "proton inputs are not swapped.",
             lungs=lungs,
         )
-    wall = coarsened(cropped(inside, bounding_box(inside.array, 4)))
+    wall = cropped(mask, bounding_box(mask.array, 4))
     wall = wall.with_array(blurred(wall.array, EDGE_BLUR_MM * whole_voxels(1e-3, wall.grid), wall.grid))
     gaps_mm = outline.gaps_mm(wall)
     tight, loose, rind = (outline.on_wall_percent(gaps_mm, span) for span in (_TIGHT_MM, _LOOSE_MM, _RIND_MM))

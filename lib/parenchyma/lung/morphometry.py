@@ -34,7 +34,7 @@ BODY_LEVELS, BORDER_LEVEL = (0.45, 0.5), 0.55
 # level. With a half there, a lung that kept 40% of its signal would drag the level down to its own.
 _EMPTY, _VENTILATED = 0.25, 0.62
 # In an adult: the SD of the smoothing that keeps noise from breaking up a defect, and its border's width.
-_SMOOTHING_MM, _BORDER_MM = 2.0, 3.1
+_SMOOTHING_MM, _BORDER_MM = 2.5, 3.1
 # Without a limit, a defect would run on along the blurred edge of the lung.
 _GROWTH_STEPS = 3
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from parenchyma.flags import Flag, flag
+from parenchyma.image.filters import box_sum
 from parenchyma.image.morphology import bounding_box
 from parenchyma.image.volume import Volume, on_grid
 from parenchyma.lung.airways import AirwaySegmentation
@@ -48,17 +48,17 @@ def heterogeneity_index(image: Volume, ventilated: Volume) -> float | None:
     ventilated = on_grid(ventilated, image.grid, "mask of ventilated lung")
     if not ventilated.array.any():
         return None
-    box = bounding_box(ventilated.array, np.array([0, 1, 1]))
-    inside = ventilated.array[box] > 0
-    signal = image.array[box] * inside / image.array[box][inside].mean()
-    fraction, mean, square = (
-        ndimage.uniform_filter(part, (1, 3, 3), mode="constant")[inside].astype(float)
-        for part in (inside.astype(np.float32), signal, signal**2)
+    box, margin = bounding_box(ventilated.array), ((0, 0), (1, 1), (1, 1))
+    inside, signal = (np.pad(part.array[box], margin) for part in (ventilated, image))
+    inside = inside > 0
+    signal = signal * inside / signal[inside].mean()
+    count, total, squares = (
+        box_sum(part, (1, 2))[inside].astype(float) for part in (inside.view(np.uint8), signal, signal**2)
     )
-    usable = (fraction > 2.5 / 9) & (mean > 0)
+    usable = (count >= 3) & (total > 0)
     if not usable.any():
         return None
-    variation = np.sqrt(np.maximum(square[usable] * fraction[usable] / mean[usable] ** 2 - 1, 0))
+    variation = np.sqrt(np.maximum(squares[usable] * count[usable] / total[usable] ** 2 - 1, 0))
     return 100 * float(np.ptp(np.percentile(variation, [25, 75])))
 
 
@@ -75,6 +75,12 @@ class Checks(NamedTuple):
 
     snr: float | None
     flags: tuple[Flag, ...]
+
+
+def _ventilated_gain(gas: Volume, lungs: Volume, airways: AirwaySegmentation) -> float:
+    """The ventilated lung's mean signal over the whole lung's, which defects lower but make no noisier."""
+    signal, ventilated = gas.array[lungs.array > 0], airways.ventilated.array[lungs.array > 0]
+    return float(signal[ventilated].mean() / signal.mean()) if ventilated.any() else 1.0
 
 
 def check_lungs(
@@ -117,8 +123,8 @@ def check_lungs(
         flags += check_mask_fit(gas, lungs, airways.ventilated, airways.airways, may_refuse=is_given_mask)
     snr = measure_snr(gas, lungs, airways.labels)
     estimate = snr or snr_within_lungs(gas, lungs)
-    if estimate and estimate < settings.least_snr:
-        flags.insert(0, flag("low_snr", snr=estimate, least_snr=settings.least_snr))
+    if estimate and (ventilated_snr := estimate * _ventilated_gain(gas, lungs, airways)) < settings.least_snr:
+        flags.insert(0, flag("low_snr", snr=ventilated_snr, least_snr=settings.least_snr))
     if snr is None:
         seen = (
             f"The lungs' roughness suggests about {estimate:.0f}" if estimate else "The lungs do not show it"

@@ -47,7 +47,7 @@ class Settings(
     mean_threshold_fraction: Fraction = setting(
         0.6, "The mean-threshold method calls defect what is below this fraction of the lung's mean signal."
     )
-    least_snr: NonNegative = setting(7.0, "A scan with a lower signal-to-noise ratio is flagged.")
+    least_snr: NonNegative = setting(7.0, "A scan whose ventilated lung has a lower SNR is flagged.")
     possible_volume_l: tuple[NonNegative, NonNegative] = setting(
         (0.04, 12.0),
         "The least and the largest lung volume, in litres, that is not refused. Widen it for animals or test "

@@ -8,7 +8,7 @@ import numpy as np
 
 from parenchyma.errors import InputError
 from parenchyma.image.filters import EDGE_BLUR_MM, blurred
-from parenchyma.image.resampling import refined
+from parenchyma.image.resampling import coarsened, refined
 from parenchyma.image.volume import Volume, on_grid
 from parenchyma.lung.anatomy import Anatomy
 from parenchyma.lung.cavity.gas import gas_fraction
@@ -49,7 +49,7 @@ def gas_edge(gas: Volume) -> Layer:
     Layer
         Where the smoothed gas passes half its ventilated level.
     """
-    fraction = gas_fraction(gas)
+    fraction = gas_fraction(coarsened(gas))
     smooth = fraction.with_array(blurred(fraction.array, EDGE_BLUR_MM, fraction.grid))
     return Layer(refined(smooth, gas.grid) >= 0.5, colours.ORANGE, "edge of the gas", outline=True)
 

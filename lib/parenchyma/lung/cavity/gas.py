@@ -5,7 +5,6 @@ import numpy as np
 from parenchyma.errors import InputError
 from parenchyma.image.filters import blurred, local_mean
 from parenchyma.image.morphology import NEIGHBOURS, dilate, erode, whole_voxels
-from parenchyma.image.resampling import coarsened
 from parenchyma.image.volume import Volume, on_grid
 
 _DENOISING_MM = 2.0
@@ -54,14 +53,13 @@ def gas_fraction(gas: Volume) -> Volume:
     Parameters
     ----------
     gas : Volume
-        The gas image.
+        The gas image, in voxels of about 3 mm or more, as `coarsened` gives them.
 
     Returns
     -------
     Volume
-        From 0 to 1, on a coarsened grid.
+        From 0 to 1.
     """
-    gas = coarsened(gas)
     floor, usual = _usual_signals(blurred(gas.array, _DENOISING_MM, gas.grid), gas.grid.voxel_ml)
     # The noise floor of a magnitude image adds in quadrature.
     signal = np.sqrt(np.maximum((gas.array / usual).clip(0, 3) ** 2 - (floor / usual) ** 2, 0))
@@ -74,6 +72,31 @@ def gas_fraction(gas: Volume) -> Volume:
     if not (signal > level / 2).any():
         raise _no_signal()
     return gas.with_array((signal / level).clip(0, 1))
+
+
+def without_dark_lining(cavity: Volume, rough: Volume, gas: Volume) -> Volume:
+    """Take away the thin layer without gas that a threshold adds to the automatic cavity.
+
+    Ribs, cartilage and the blurred border of the heart are as dark as lung, and would count as defect.
+
+    Parameters
+    ----------
+    cavity : Volume
+        The fraction of each voxel that is lung by region growing or fuzzy c-means.
+    rough : Volume
+        That of the automatic cavity, on the same voxels.
+    gas : Volume
+        The `gas_fraction`, on the same voxels.
+
+    Returns
+    -------
+    Volume
+        `cavity`, less that layer. A thicker addition, such as lung that a seed has rescued, stays.
+    """
+    grid, reach = cavity.grid, whole_voxels(_REACH_MM, cavity.grid)
+    known = np.maximum(on_grid(rough, grid, "rough cavity").array, on_grid(gas, grid, "gas map").array)
+    thick = dilate(erode((cavity.array >= 0.5) & (known < 0.5), reach), 2 * reach)
+    return cavity.with_array(np.minimum(cavity.array, np.maximum(known, thick)))
 
 
 def settle_wall(cavity: Volume, gas: Volume) -> Volume:

@@ -64,6 +64,8 @@ class Cavity:
         The proton image's grid.
     fraction : Volume
         The fraction of each voxel that is lung, on a coarsened and cropped grid.
+    rough : Volume
+        The same by the network, whatever the method is.
     image : Volume
         The coarsened proton image, with axes "SPL".
     right, left : Volume
@@ -81,6 +83,7 @@ class Cavity:
     method: CavityMethod
     grid: Grid
     fraction: Volume
+    rough: Volume
     image: Volume
     right: Volume
     left: Volume
@@ -93,7 +96,7 @@ class Cavity:
     @cached_property
     def darkness(self) -> Volume:
         """`image` without coil shading: 0 for the surrounding tissue and 1 for lung."""
-        return find_darkness(self.image, self.right.with_array(self.right.array + self.left.array))
+        return find_darkness(self.image, self.rough)
 
     @cached_property
     def mask(self) -> Volume:
@@ -153,7 +156,7 @@ def _automatic(proton: Volume, model: str | None) -> Cavity:
     opened, image = open_model("cavity", model), _coarse(proton)
     right, left = _fractions(opened.network, image)
     fraction = right.with_array(blurred(right.array + left.array, EDGE_BLUR_MM, right.grid))
-    return Cavity("automatic", proton.grid, fraction, image, right, left, opened.sha256, not model)
+    return Cavity("automatic", proton.grid, fraction, fraction, image, right, left, opened.sha256, not model)
 
 
 def find_cavity(

@@ -6,18 +6,18 @@ has a high cost, while one that lies deep inside is taken for the border of a de
 
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from parenchyma.image.filters import EDGE_BLUR_MM, as_seen_on, blurred, one_thread
 from parenchyma.image.grid import Grid
-from parenchyma.image.resampling import interpolate_points
+from parenchyma.image.resampling import cropped, interpolate_points
 from parenchyma.image.volume import Volume
-from parenchyma.lung.registration.outline import MIRRORS, Outline, downhill, mirrored, sample, subsample
+from parenchyma.lung.registration.outline import MIRRORS, Outline, centroid_mm, downhill, mirrored, subsample
+from parenchyma.lung.registration.tracing import TracedGas
 from parenchyma.lung.registration.transform import Registration
 
 
@@ -41,14 +41,17 @@ _INFLATIONS = (0.0, -0.08, 0.08, -0.16, 0.16, 0.24)
 _INFLATION_STRAIN = np.diag([0.25, 0.25, 1.0])
 # The prior: SDs of the movement between two breath-holds.
 _SHIFT_SD_MM, _ROTATION_SD, _INFLATION_SD, _STRETCH_SD, _SHEAR_SD = 50.0, 0.04, 0.08, 0.015, 0.01
+# Real chests stretch more than the fit lets them, since it must not shrink a cavity away from its defects.
+_REAL_STRETCH_SD = 0.03
 # Along the patient's axes: the diaphragm moves most.
 _BASIS_SDS_MM, _BASIS_SPACING_MM = (2.0, 2.0, 3.0), 60.0
 # Weighs the data against the prior: this much edge counts as one measurement.
 _EVIDENCE_MM3 = 80.0
-# The headers stand unless a fit saves about what 2 mm of movement costs, which is less in a small chest.
-_LEAST_GAIN, _LEAST_GAIN_FRACTION = 25.0, 0.08
+# The headers stand unless a fit saves about what 2 mm of movement costs, for each point that is on the wall.
+_LEAST_GAIN = 0.005
+_CURVATURE_POINTS = 1200
 # A point and its six neighbours, for central differences.
-_STENCIL_MM = np.concatenate([np.zeros((1, 3)), np.eye(3), -np.eye(3)])
+_STENCIL_MM = np.concatenate([np.zeros((1, 3)), np.eye(3), -np.eye(3)], dtype=np.float32)
 # With this percentage of the gas's edge on the wall, no other reading of the two images is tried.
 _CLOSE_FIT_PERCENT = 85.0
 # How much more of the edge a mirrored cavity, or a rind without gas, must put on the wall to be believed.
@@ -63,7 +66,9 @@ class EdgeMatch:
     Attributes
     ----------
     on_wall_percent : float
-        How much of the gas's edge near the wall lies within 3 mm of it, after any rind is allowed for.
+        How much of the gas's edge that runs along the wall lies within 3 mm of it, beyond any rind.
+    distortion : float
+        How unlike the change between two breath-holds the fit's stretch and rotation are, in SDs.
     rind_mm : float
         How far the gas stops short of the wall all round, in mm. It is 0 unless that fits clearly better.
     better_mirrored : str or None
@@ -71,6 +76,7 @@ class EdgeMatch:
     """
 
     on_wall_percent: float
+    distortion: float = 0.0
     rind_mm: float = 0.0
     better_mirrored: str | None = None
 
@@ -79,6 +85,17 @@ def _squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     """(point, other). Importing scipy.spatial for this would take longer than the whole fit."""
     points, others = points.astype(np.float32), others.astype(np.float32)
     return points @ (-2 * others.T) + (others**2).sum(axis=1) + (points**2).sum(axis=1)[:, None]
+
+
+@cache
+def _strain_precision(stretch_sd: float) -> np.ndarray:
+    """The inverse covariance of the nine linear weights."""
+    units = np.eye(9).reshape(3, 3, 3, 3)
+    modes = [_INFLATION_SD * _INFLATION_STRAIN, *(stretch_sd * units[i, i] for i in range(3))]
+    for i, j in ((0, 1), (0, 2), (1, 2)):
+        modes += [_ROTATION_SD * (units[i, j] - units[j, i]), _SHEAR_SD * (units[i, j] + units[j, i])]
+    linear = np.reshape(modes, (-1, 9))
+    return np.linalg.inv(linear.T @ linear)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,14 +116,9 @@ class _Motion:
     @cached_property
     def precision(self) -> np.ndarray:
         """The inverse covariance of the flattened weights."""
-        units = np.eye(9).reshape(3, 3, 3, 3)
-        modes = [_INFLATION_SD * _INFLATION_STRAIN, *(_STRETCH_SD * units[i, i] for i in range(3))]
-        for i, j in ((0, 1), (0, 2), (1, 2)):
-            modes += [_ROTATION_SD * (units[i, j] - units[j, i]), _SHEAR_SD * (units[i, j] + units[j, i])]
-        linear = np.reshape(modes, (-1, 9))
         sds = np.r_[np.full(12, _SHIFT_SD_MM), np.tile(_BASIS_SDS_MM, len(self.basis_centres_mm))]
         precision = np.diag(sds**-2.0)
-        precision[3:12, 3:12] = np.linalg.inv(linear.T @ linear)
+        precision[3:12, 3:12] = _strain_precision(_STRETCH_SD)
         return precision
 
 
@@ -119,7 +131,8 @@ class _EdgeFit:
         voxels = subsample(edge, scale.points)
         self.points_mm, self.fractions = gas.grid.to_patient(voxels), smooth[tuple(voxels.T)]
         self.cavity = cavity.with_array(blurred(cavity.array, scale.extra_blur_mm, cavity.grid))
-        self.features, self.precision = motion.features(self.points_mm), motion.precision
+        self.features = motion.features(self.points_mm).T.astype(np.float32, order="C")
+        self.precision = motion.precision
         self.evidence = edge.sum() * 1000 * gas.grid.voxel_ml / max(len(voxels), 1) / _EVIDENCE_MM3
         self.scale, self.smooth = scale, gas.with_array(smooth)
 
@@ -135,11 +148,16 @@ class _EdgeFit:
         return fit
 
     def _excess(self, weights: np.ndarray, offsets_mm: np.ndarray) -> np.ndarray:
-        """The cavity's fraction over the gas's, as (offset, point): above 0 inside the wall."""
+        """The cavity's fraction over the gas's, as (..., offset, point): above 0 inside the wall."""
         grid = self.cavity.grid
-        moved = grid.to_index(self.points_mm + self.features @ weights).T.astype(np.float32, order="C")
-        offsets = grid.to_index(grid.affine[:3, 3] + offsets_mm).T.astype(np.float32)
-        return interpolate_points(self.cavity.array, moved[:, None] + offsets[..., None]) - self.fractions
+        to_index = np.linalg.inv(grid.affine[:3, :3]).astype(np.float32)
+        steps = to_index @ np.swapaxes(weights, -1, -2).astype(np.float32) @ self.features
+        moved = np.moveaxis(steps + grid.to_index(self.points_mm).T.astype(np.float32), -2, 0)
+        indices = [
+            along[..., None, :] + offsets[:, None]
+            for along, offsets in zip(moved, to_index @ offsets_mm.T, strict=True)
+        ]
+        return interpolate_points(self.cavity.array, indices) - self.fractions
 
     def _biweight(self, excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weights' roots, and the costs. Tukey's limit is near inside the wall, and far outside."""
@@ -147,49 +165,65 @@ class _EdgeFit:
             excess > 0, self.scale.defect_depth * (1 - self.fractions), self.scale.outlier_excess
         )
         root = (1 - (excess / limit) ** 2).clip(0)
-        return root, limit**2 / 3 * (1 - root**3)
+        return root, limit**2 / 3 * (1 - root * root * root)
 
-    def cost(self, weights: np.ndarray) -> float:
-        misfit = self._biweight(self._excess(weights, _STENCIL_MM[:1])[0])[1].sum()
-        return float(self.evidence * misfit + weights.ravel() @ self.precision @ weights.ravel())
+    def cost(self, weights: np.ndarray) -> np.ndarray:
+        """Of each of a stack of weights, which are (..., feature, 3)."""
+        misfit = self._biweight(self._excess(weights, _STENCIL_MM[:1]))[1].sum(axis=(-2, -1))
+        flat = weights.reshape(*weights.shape[:-2], -1)
+        return self.evidence * misfit + (flat @ self.precision * flat).sum(axis=-1)
+
+    def support(self, weights: np.ndarray) -> float:
+        """How many measurements lie on the wall, which is fewer in disease and in a small chest."""
+        return self.evidence * float((self._biweight(self._excess(weights, _STENCIL_MM[:1]))[0] ** 2).sum())
 
     def improved(self, weights: np.ndarray, rounds: int) -> np.ndarray:
-        """The weights after reweighted Gauss-Newton steps."""
-        # The curvature only sets the length of a step, so single precision will do for it.
-        features = self.features.T.astype(np.float32, order="C")
+        """Each of a stack of weights, after reweighted Gauss-Newton steps."""
+        stack = weights.reshape(-1, *weights.shape[-2:])
         for _ in range(rounds):
-            samples = self._excess(weights, _STENCIL_MM)
-            root = float(np.sqrt(self.evidence)) * self._biweight(samples[0])[0]
-            slopes = root * (samples[1:4] - samples[4:]) / 2
-            jacobian = (features[:, None] * slopes).reshape(weights.size, len(root))
-            gradient = (
-                self.features.T @ (slopes * root * samples[0]).T
-            ).ravel() + self.precision @ weights.ravel()
-            step = np.linalg.solve(jacobian @ jacobian.T + self.precision, gradient)
-            weights = weights - step.reshape(weights.shape)
-        return weights
+            samples = self._excess(stack, _STENCIL_MM)
+            root = float(np.sqrt(self.evidence)) * self._biweight(samples[:, :1])[0]
+            slopes = root * (samples[:, 1:4] - samples[:, 4:]) / 2
+            gradient = self.features @ (slopes * root * samples[:, :1]).mT
+            gradient = gradient.reshape(len(stack), -1) + stack.reshape(len(stack), -1) @ self.precision
+            # The curvature only sets the length of a step, so a sample of the points will do for it.
+            every = max(len(self.fractions) // _CURVATURE_POINTS, 1)
+            jacobian = self.features[:, None, ::every] * slopes[:, None, :, ::every]
+            jacobian = jacobian.reshape(*gradient.shape, jacobian.shape[-1])
+            step = np.linalg.solve(every * (jacobian @ jacobian.mT) + self.precision, gradient[..., None])
+            stack = stack - step.reshape(stack.shape)
+        return stack.reshape(weights.shape)
+
+    def cheapest(self, stack: np.ndarray) -> np.ndarray:
+        """The best of a stack of weights, or of each of several stacks."""
+        best = self.cost(stack).argmin(axis=-1)
+        return stack[*np.indices(best.shape), best]
+
+
+def _starts(shifts_mm: np.ndarray) -> np.ndarray:
+    """The affine weights of each (inflation, shift)."""
+    return np.array([[np.vstack([shift, k * _INFLATION_STRAIN]) for shift in shifts_mm] for k in _INFLATIONS])
 
 
 def _containing_shift(inner_mm: np.ndarray, cavity: Volume) -> np.ndarray:
     """The shift that puts the most gas in the cavity, which no defect can change. Ties go to the headers."""
-    shifts = np.array(list(product(_SEARCH_MM, repeat=3)))
-    centred = cavity.grid.to_patient(ndimage.center_of_mass(cavity.array)) - inner_mm.mean(axis=0)
+    shifts, grid = np.array(list(product(_SEARCH_MM, repeat=3))), cavity.grid
+    centred = centroid_mm(cavity) - inner_mm.mean(axis=0)
     if np.abs(centred).max() > _SEARCH_MM[-1] / 2:
         shifts = np.concatenate([shifts, centred + shifts])
-    contained = sample(cavity, inner_mm + shifts[:, None], order=0).mean(axis=1)
+    points, steps = (grid.to_index(mm).T for mm in (inner_mm, grid.affine[:3, 3] + shifts))
+    nearest = [(point + 0.5 + step[:, None]).astype(int) for point, step in zip(points, steps, strict=True)]
+    contained = cavity.array.take(np.ravel_multi_index(nearest, grid.shape, mode="clip")).mean(axis=1)
     return shifts[(contained - 0.2 * np.tanh(np.linalg.norm(shifts, axis=1) / 100)).argmax()]
 
 
 def _fit_affine(wide: _EdgeFit, sharp: _EdgeFit, inner_mm: np.ndarray) -> np.ndarray:
     """A deeper breath and a basal defect look alike when blurred, so each inflation is fitted sharply."""
-    shifts = _containing_shift(inner_mm, wide.cavity) + np.outer(_SEARCH_MM, (0, 0, 1))
-    fits = []
-    for inflation in _INFLATIONS:
-        start = min((np.vstack([shift, inflation * _INFLATION_STRAIN]) for shift in shifts), key=wide.cost)
-        fits.append(sharp.improved(wide.improved(start, 4), 4))
-    best, identity = sharp.improved(min(fits, key=sharp.cost), 4), np.zeros((4, 3))
-    least_gain = min(_LEAST_GAIN, _LEAST_GAIN_FRACTION * sharp.cost(identity))
-    return best if sharp.cost(identity) - sharp.cost(best) > least_gain else identity
+    starts = _starts(_containing_shift(inner_mm, wide.cavity) + np.outer(_SEARCH_MM, (0, 0, 1)))
+    fits = sharp.improved(wide.improved(wide.cheapest(starts), 4), 4)
+    best, identity = sharp.improved(sharp.cheapest(fits), 4), np.zeros((4, 3))
+    before, after = sharp.cost(np.stack([identity, best]))
+    return best if before - after > _LEAST_GAIN * sharp.support(best) else identity
 
 
 def _weigh_alternatives(
@@ -201,9 +235,15 @@ def _weigh_alternatives(
         gaps_mm = outline.widened(rind_mm).gaps_mm(fit.cavity, partial(motion.moved, weights))
         return outline.on_wall_percent(gaps_mm)
 
+    def matched(weights: np.ndarray, rind_mm: float = 0, mirror: str | None = None) -> EdgeMatch:
+        move, strain = partial(motion.moved, weights), weights[1:].ravel()
+        edge = outline.widened(rind_mm).along(sharp.cavity, move)
+        distortion = float(np.sqrt(strain @ _strain_precision(_REAL_STRETCH_SD) @ strain))
+        return EdgeMatch(edge.on_wall_percent(edge.gaps_mm(sharp.cavity, move)), distortion, rind_mm, mirror)
+
     own = on_wall(sharp, weights)
     if own > _CLOSE_FIT_PERCENT:
-        return EdgeMatch(own), weights
+        return matched(weights), weights
     # Without the rind, the fit has shrunk the cavity to reach the gas.
     unstrained, rinds = weights * [[1], [0], [0], [0]], []
     for rind_mm in _RINDS_MM:
@@ -211,15 +251,15 @@ def _weigh_alternatives(
         rinds.append((on_wall(sharp, fitted, rind_mm), rind_mm, fitted))
     percent, rind_mm, fitted = max(rinds, key=lambda rind: rind[0])
     if percent > max(own + _RIND_GAIN_PERCENT, _LEAST_RIND_FIT_PERCENT):
-        return EdgeMatch(percent, rind_mm), fitted
-    centre_mm, mirrors = sharp.cavity.grid.to_patient(ndimage.center_of_mass(sharp.cavity.array)), {}
+        return matched(fitted, rind_mm), fitted
+    centre_mm, mirrors = centroid_mm(sharp.cavity), {}
     centred = np.vstack([centre_mm - motion.centre_mm, np.zeros((3, 3))])
     for axis, way in enumerate(MIRRORS):
         blunt, fit = wide.with_mirror(axis, centre_mm), sharp.with_mirror(axis, centre_mm)
-        start = min((unstrained, centred), key=blunt.cost)
+        start = blunt.cheapest(np.stack([unstrained, centred]))
         mirrors[way] = on_wall(fit, fit.improved(blunt.improved(start, 5), 5))
     way = max(mirrors, key=mirrors.__getitem__)
-    return EdgeMatch(own, better_mirrored=way if mirrors[way] > own + _MIRROR_GAIN_PERCENT else None), weights
+    return matched(weights, mirror=way if mirrors[way] > own + _MIRROR_GAIN_PERCENT else None), weights
 
 
 def _basis_centres(inner_mm: np.ndarray) -> np.ndarray:
@@ -230,7 +270,7 @@ def _basis_centres(inner_mm: np.ndarray) -> np.ndarray:
 
 
 def fit_edges(
-    gas: Volume, cavity: Volume, grid: Grid, *, deformable: bool = True
+    traced: TracedGas, cavity: Volume, grid: Grid, *, deformable: bool = True
 ) -> tuple[Registration, EdgeMatch]:
     """Register the proton image's cavity to the gas, with no landmarks.
 
@@ -241,8 +281,8 @@ def fit_edges(
 
     Parameters
     ----------
-    gas : Volume
-        The `gas_fraction`, from 0 to 1.
+    traced : TracedGas
+        The gas and its edge.
     cavity : Volume
         The fraction of each voxel that is lung in the proton image. It is sampled by position in the patient,
         so it may lie on any grid.
@@ -258,7 +298,7 @@ def fit_edges(
     match : EdgeMatch
         How well the affine fit matched, which a deformable one would hide.
     """
-    outline = Outline.of(gas)
+    gas, outline = cropped(traced.fraction, traced.box), traced.outline
     inner_mm = gas.grid.to_patient(subsample(gas.array > 0.5, 300))
     steeper = (0.5 + _GAS_CONTRAST * (gas.array - 0.5)).clip(0, 1)
     gas = gas.with_array(blurred(steeper, EDGE_BLUR_MM, gas.grid))
@@ -306,12 +346,11 @@ def fit_cavities(fixed: Volume, moving: Volume, grid: Grid) -> tuple[Registratio
     )
     outline, inner_mm = Outline.of(fixed), fixed.grid.to_patient(subsample(fixed.array > 0.5, 300))
     motion = _Motion(inner_mm.mean(axis=0), np.empty((0, 3)))
-    centres_mm = [side.grid.to_patient(ndimage.center_of_mass(side.array)) for side in (fixed, moving)]
-    shifts = np.zeros(3), centres_mm[1] - centres_mm[0]
+    centres_mm = [centroid_mm(side) for side in (fixed, moving)]
+    shifts = np.outer((0, 1), centres_mm[1] - centres_mm[0])
 
-    def affine(wide: _EdgeFit, sharp: _EdgeFit, shifts: tuple[np.ndarray, ...]) -> tuple[float, np.ndarray]:
-        starts = [np.vstack([shift, k * _INFLATION_STRAIN]) for shift in shifts for k in _INFLATIONS]
-        weights = sharp.improved(wide.improved(min(starts, key=wide.cost), 8), 6)
+    def affine(wide: _EdgeFit, sharp: _EdgeFit, shifts: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = sharp.improved(wide.improved(wide.cheapest(_starts(shifts).reshape(-1, 4, 3)), 8), 6)
         gaps_mm = outline.gaps_mm(sharp.cavity, partial(motion.moved, weights))
         return outline.on_wall_percent(gaps_mm, (-within_mm, within_mm)), weights
 

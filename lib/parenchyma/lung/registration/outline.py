@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from parenchyma.image.filters import blurred
 from parenchyma.image.grid import Grid
@@ -21,8 +20,8 @@ _RAY_MM = np.arange(-16, 17, 4.0)
 MIRRORS = ("left to right", "front to back", "head to foot")
 
 
-def sample(image: Volume, points_mm: np.ndarray, order: int = 1) -> np.ndarray:
-    """Read an image at positions in the patient.
+def sample(image: Volume, points_mm: np.ndarray) -> np.ndarray:
+    """Interpolate an image linearly at positions in the patient.
 
     Parameters
     ----------
@@ -30,18 +29,30 @@ def sample(image: Volume, points_mm: np.ndarray, order: int = 1) -> np.ndarray:
         The image. Its outermost values extend beyond it.
     points_mm : ndarray, shape (..., 3)
         Patient positions, in mm.
-    order : int
-        1 to interpolate linearly, and 0 for the nearest voxel.
 
     Returns
     -------
     ndarray, shape (...)
         The values.
     """
-    indices = np.moveaxis(image.grid.to_index(points_mm), -1, 0)
-    if order:
-        return interpolate_points(image.array, indices)
-    return ndimage.map_coordinates(image.array, indices, order=0, mode="nearest")
+    return interpolate_points(image.array, np.moveaxis(image.grid.to_index(points_mm), -1, 0))
+
+
+def centroid_mm(image: Volume) -> np.ndarray:
+    """Find an image's centre of mass.
+
+    Parameters
+    ----------
+    image : Volume
+        Fractions of each voxel, which are not all 0.
+
+    Returns
+    -------
+    ndarray, shape (3,)
+        Its patient position, in mm.
+    """
+    profiles = (image.array.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1)))
+    return image.grid.to_patient([np.average(np.arange(len(mass)), weights=mass) for mass in profiles])
 
 
 def subsample(mask: np.ndarray, most: int) -> np.ndarray:
@@ -162,6 +173,23 @@ class Outline:
         part = height[:-1] / np.where(crosses, height[:-1] - height[1:], 1)
         gaps_mm = np.where(crosses, _RAY_MM[:-1, None] + part * np.diff(_RAY_MM)[0], np.inf)
         return np.take_along_axis(gaps_mm, np.abs(gaps_mm).argmin(axis=0)[None], 0)[0]
+
+    def along(self, cavity: Volume, move: Callable[[np.ndarray], np.ndarray]) -> "Outline":
+        """Keep the edge that runs parallel to a cavity's wall. A defect's border meets the wall at an angle.
+
+        Parameters
+        ----------
+        cavity, move
+            As for `gaps_mm`.
+
+        Returns
+        -------
+        Outline
+            The same points. A weight is halved at an angle of about 25 degrees.
+        """
+        gaps_mm = np.nan_to_num(self.gaps_mm(cavity, move), posinf=0)
+        facing, _ = downhill(cavity, move(self.points_mm + gaps_mm[:, None] * self.normals))
+        return replace(self, weights=self.weights * (facing * self.normals).sum(axis=1).clip(0) ** 8)
 
     def on_wall(self, gaps_mm: np.ndarray, within_mm: tuple[float, float]) -> float:
         """Weigh the edge that lies on a wall.

@@ -19,8 +19,11 @@ _LEAST_WALL_REACHED_PERCENT = 15.0
 _MOST_LANDMARK_RESIDUAL_MM = 6.0
 _MOST_SHIFT_MM = 40.0
 _MOST_VOLUME_CHANGE_PERCENT = 35.0
-# The least of the gas's edge on the wall, for a trachea that lies elsewhere and for one that matches.
-_LEAST_ON_WALL_PERCENTS, _UNSEEN_TRACHEA_PERCENT = (74.0, 46.0), 60.0
+# The least of the gas's edge on the wall, and that limit's range. Another person's lungs can be made to fit,
+# but only by a distortion, and each SD of that raises the limit. A matching trachea lowers it.
+_LEAST_ON_WALL_PERCENT, _PERCENT_FOR_DISTORTION, _PERCENT_FOR_TRACHEA = 28.0, 25.0, 15.0
+_LIMIT_PERCENTS = (35.0, 80.0)
+_UNSEEN_TRACHEA_PERCENT = 60.0
 # With gas on this much of the wall, there is too little defect for a misfit to have made it.
 _FILLED_PERCENT = 78.0
 _LEAST_AIRWAY_ML = 3.0
@@ -47,8 +50,10 @@ class RegistrationQuality:
     landmark_residual_mm : float or None
         The root-mean-square distance between the pairs of landmarks, in mm, if there were any.
     edge_on_wall_percent : float or None
-        How much of the gas's edge near the wall lies within 3 mm of it, after the affine fit. This and the
-        next two are None unless the registration was automatic.
+        How much of the gas's edge that runs along the wall lies within 3 mm of it, after the affine fit. This
+        and the next three are None unless the registration was automatic.
+    distortion : float or None
+        How unlike the change between two breath-holds that fit's stretch and rotation are, in SDs.
     rind_mm : float or None
         How far the gas stops short of the wall all round, in mm.
     better_mirrored : str or None
@@ -64,6 +69,7 @@ class RegistrationQuality:
     wall_reached_percent: float
     landmark_residual_mm: float | None
     edge_on_wall_percent: float | None = None
+    distortion: float | None = None
     rind_mm: float | None = None
     better_mirrored: str | None = None
     trachea_match_percent: float | None = None
@@ -98,11 +104,12 @@ class RegistrationQuality:
             _UNSEEN_TRACHEA_PERCENT if self.trachea_match_percent is None else self.trachea_match_percent
         )
         elsewhere = ", and the trachea lies elsewhere" if trachea < _UNSEEN_TRACHEA_PERCENT else ""
+        least = _LEAST_ON_WALL_PERCENT + _PERCENT_FOR_DISTORTION * (self.distortion or 0)
+        least = np.clip(least - _PERCENT_FOR_TRACHEA * trachea / 100, *_LIMIT_PERCENTS)
         doubts = {
             f"the proton image fits better when mirrored {self.better_mirrored}": bool(self.better_mirrored),
             f"only {on_wall:.0f}% of the gas's edge follows the lungs' wall{elsewhere}": bool(
-                on_wall < np.interp(trachea, (0, 100), _LEAST_ON_WALL_PERCENTS)
-                and self.wall_reached_percent < _FILLED_PERCENT
+                on_wall < least and self.wall_reached_percent < _FILLED_PERCENT
             ),
             f"{self.gas_outside_percent:.0f}% of the gas lies outside the proton image's lungs": (
                 self.gas_outside_percent > _MOST_GAS_OUTSIDE_PERCENT
@@ -181,6 +188,7 @@ def assess(
         wall_reached_percent=_percent(dilate(gas_edge, tolerance), inside & ~erode(inside, tolerance)),
         landmark_residual_mm=registration.landmark_residual_mm,
         edge_on_wall_percent=match.on_wall_percent if match else None,
+        distortion=match.distortion if match else None,
         rind_mm=match.rind_mm if match else None,
         better_mirrored=match.better_mirrored if match else None,
         trachea_match_percent=(

@@ -11,12 +11,12 @@ from scipy import ndimage
 from parenchyma.errors import check_type
 from parenchyma.image.filters import as_seen_on
 from parenchyma.image.grid import Grid
-from parenchyma.image.morphology import bounding_box
+from parenchyma.image.morphology import bounding_box, uncropped
 from parenchyma.image.resampling import axis_positions, cropped, interpolate_axes, interpolate_points
-from parenchyma.image.volume import Volume, handed_over
+from parenchyma.image.volume import Volume
 
 RegistrationMethod = Literal["deformable", "affine", "landmarks", "none"]
-_LATTICE_MM = 12.0
+_LATTICE_MM = 18.0
 # Few enough to stay in the processor's cache.
 _VOXELS_AT_ONCE = 50_000
 
@@ -52,7 +52,7 @@ class Registration:
         *,
         landmark_residual_mm: float | None = None,
     ) -> "Registration":
-        """Sample a displacement on the lattice, every 12 mm or less.
+        """Sample a displacement on the lattice, every 18 mm or less.
 
         Parameters
         ----------
@@ -131,13 +131,23 @@ class Registration:
         steps = self._lattice_steps
         lattice = np.moveaxis(np.indices(self.displacement_mm.shape[:3]), 0, -1) / np.where(steps, steps, 1)
         origins = image.grid.to_index(self.grid.to_patient(lattice) + self.displacement_mm).astype(np.float32)
-        slices, rows, columns = map(np.multiply, axis_positions(grid, self.grid), steps)
-        slabs = np.array_split(slices, min(len(slices), 1 + int(np.prod(grid.shape)) // _VOXELS_AT_ONCE))
+        # Only the box that the image reaches is sampled, which for a cavity is a small part of the grid.
+        slack = 2 * _LATTICE_MM / image.spacing_mm + 1
+        reached = ((origins > -slack) & (origins < slack + image.grid.shape)).all(axis=-1)
+        cells = bounding_box(reached | (not reached.any()))
+        positions = list(map(np.multiply, axis_positions(grid, self.grid), steps))
+        box = tuple(
+            slice(*np.searchsorted(along, (side.start - 1, side.stop)))
+            for along, side in zip(positions, cells, strict=True)
+        )
+        slices, rows, columns = (along[side] for along, side in zip(positions, box, strict=True))
+        voxels = slices.size * rows.size * columns.size
+        slabs = np.array_split(slices, min(len(slices), 1 + voxels // _VOXELS_AT_ONCE))
         planes = [
             interpolate_axes(origins[..., axis], (range(len(origins)), rows, columns)) for axis in range(3)
         ]
         moved = [_sampled(source.array, [interpolate_axes(one, [slab]) for one in planes]) for slab in slabs]
-        return Volume(handed_over(np.concatenate(moved)), grid, nucleus=image.nucleus)
+        return Volume(uncropped(np.concatenate(moved), box, grid.shape), grid, nucleus=image.nucleus)
 
     def apply_to_mask(self, mask: Volume) -> Volume:
         """Warp a mask from the proton scan's space to the gas scan's.
