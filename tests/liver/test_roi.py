@@ -49,10 +49,7 @@ def phantom():
             "snr": 200,
             "echo_times_ms": 2.3 * np.arange(1, 7),
         },
-        pytest.param(
-            {"seed": 77, "fat_percent": 35, "snr": 200, "echo_times_ms": 2.3 * np.arange(1, 7)},
-            marks=pytest.mark.xfail(strict=True, reason="A wide margin round its vessels leaves 69.99%."),
-        ),
+        {"seed": 77, "fat_percent": 35, "snr": 200, "echo_times_ms": 2.3 * np.arange(1, 7)},
         {"seed": 76, "echo_times_ms": [1.2, 3.5, 5.8]},
     ],
 )
@@ -155,6 +152,11 @@ def test_a_real_coronal_liver_is_found_on_the_right(real_data):
     assert not doubts(echoes)
 
 
+def test_a_real_heart_that_touches_the_liver_is_not_a_lobe(real_data):
+    mask = find_roi(pa.read_echoes(real_data / "liver" / "four_echoes").upright("axial")).mask.array
+    assert np.nonzero(mask)[2].max() < 0.47 * mask.shape[2]
+
+
 def test_a_wrong_argument_is_named(phantom):
     with pytest.raises(pa.InputError, match="echoes"):
         find_roi(phantom.roi)
@@ -216,16 +218,7 @@ def test_a_rule_keeps_the_liver_whole(seed, r2star_per_s, options, recall):
     ("seed", "r2star_per_s", "options", "precision"),
     [
         pytest.param(105, 150, {"level_mm": -35}, 0.955, id="major vessels"),
-        pytest.param(
-            104,
-            150,
-            {"level_mm": -35},
-            0.955,
-            id="fat in fissures",
-            marks=pytest.mark.xfail(
-                strict=True, reason="Thin fat is closed over like a vessel: 93% is liver."
-            ),
-        ),
+        pytest.param(104, 150, {"level_mm": -35}, 0.955, id="fat in fissures"),
         pytest.param(103, 60, {"level_mm": -35}, 0.96, id="weak edges with little iron"),
         pytest.param(102, 35, {"level_mm": 35}, 0.99, id="measured spread"),
     ],
@@ -333,13 +326,13 @@ def test_a_real_head_is_refused(real_data):
 @pytest.mark.parametrize(
     ("folder", "pixels"),
     [
-        ("iron_overload/borderline/echoes", 9059),
-        ("iron_overload/mild/echoes", 6768),
-        ("iron_overload/moderate/echoes", 30447),
-        ("iron_overload/severe/echoes", 4828),
-        ("bipolar_3t", 3465),
-        ("four_echoes", 13039),
-        ("philips_nifti", 2061),
+        ("iron_overload/borderline/echoes", 8807),
+        ("iron_overload/mild/echoes", 6349),
+        ("iron_overload/moderate/echoes", 30392),
+        ("iron_overload/severe/echoes", 5393),
+        ("bipolar_3t", 3397),
+        ("four_echoes", 12480),
+        ("philips_nifti", 2039),
     ],
 )
 def test_a_real_roi_keeps_its_size(real_data, folder, pixels):

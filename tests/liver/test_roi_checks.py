@@ -10,6 +10,7 @@ from scipy import ndimage
 
 import parenchyma as pa
 from parenchyma.liver.roi.checks import check_roi
+from parenchyma.liver.text import headline
 from parenchyma.phantoms.liver.anatomy import Tissue
 
 PATIENTS = [f"iron_overload/{name}/echoes" for name in ("normal", "borderline", "mild", "moderate", "severe")]
@@ -18,9 +19,9 @@ TIMES_MS = pa.phantoms.TEN_ECHO_TIMES_MS
 
 
 @cache
-def liver(r2star_per_s=500, level_mm=0):
+def liver(r2star_per_s=500, level_mm=0, seed=1, **options):
     return pa.phantoms.simulate_liver(
-        1, matrix=128, r2star_per_s=r2star_per_s, level_mm=level_mm, echo_times_ms=TIMES_MS
+        seed, matrix=128, r2star_per_s=r2star_per_s, level_mm=level_mm, echo_times_ms=TIMES_MS, **options
     )
 
 
@@ -53,9 +54,49 @@ def test_a_mirrored_roi_and_a_map_of_all_organs_are_doubted():
         assert "where no liver does" in doubt(pa.liver.preview(phantom.echoes, phantom.roi.with_array(roi)))
 
 
-def test_an_inverted_roi_gets_no_lic():
+@pytest.mark.parametrize("background", ["padded", "noise", "masked"])
+@pytest.mark.parametrize("settings", [{}, {"roi_is_liver": True}, {"calibration": "none"}])
+def test_an_inverted_roi_is_refused(background, settings):
+    phantom = liver(background=background)
+    with pytest.raises(pa.InputError, match="inverted"):
+        pa.liver.preview(
+            phantom.echoes, phantom.roi.with_array(~phantom.roi.array), pa.liver.Settings(**settings)
+        )
+
+
+def test_an_roi_that_fills_a_crop_of_the_liver_but_for_its_vessels_is_not_inverted():
     phantom = liver()
-    assert check_roi(phantom.echoes, pa.liver.estimate_noise(phantom.echoes), ~phantom.roi.array).not_liver
+    row, column = np.argwhere(disc_in(phantom.echoes, phantom.roi.array, 1).array[0])[0]
+    crop, grid = (
+        np.s_[..., row - 6 : row + 6, column - 6 : column + 6],
+        pa.Grid((1, 12, 12), phantom.roi.grid.affine),
+    )
+    roi = np.ones(grid.shape, bool)
+    roi[0, 5:7, 5:7] = False
+    result = pa.liver.preview(
+        replace(phantom.echoes, array=phantom.echoes.array[crop], grid=grid), pa.Volume(roi, grid)
+    )
+    assert result.r2star_per_s == pytest.approx(500, rel=0.1)
+
+
+def test_a_bound_of_zero_is_not_put_as_a_figure():
+    measured = pa.liver.preview(liver().echoes, liver().roi).measurement
+    nothing = replace(measured, is_lower_bound=True, r2star_per_s=0.0, lic_mg_per_g=None)
+    assert headline(nothing) == "R2* not measured; no LIC"
+
+
+@pytest.mark.parametrize(
+    ("tissue", "seed", "r2star_per_s", "level_mm"),
+    [("STOMACH", 2, 35, 0), ("STOMACH", 3, 50, -20), ("KIDNEY", 7147, 31, -57), ("KIDNEY", 7106, 870, -34)],
+)
+def test_a_disc_in_an_organ_that_resembles_the_liver_or_lies_in_a_hole_in_it_is_doubted(
+    tissue, seed, r2star_per_s, level_mm
+):
+    phantom = liver(r2star_per_s, level_mm, seed)
+    organ = (phantom.labels.array == Tissue[tissue]) & ((np.arange(128) < 64) == (tissue == "KIDNEY"))
+    if tissue == "STOMACH":
+        organ &= np.arange(128) < np.percentile(np.nonzero(organ)[2], 35)  # Short of the left flank.
+    assert "another" in doubt(pa.liver.preview(phantom.echoes, disc_in(phantom.echoes, organ, 8)))
 
 
 def test_a_small_disc_on_a_vessel_is_not_doubted():
@@ -183,7 +224,10 @@ def test_a_real_coronal_outline_that_leaks_into_the_kidney_is_doubted(real_data)
 @pytest.mark.parametrize("folder", LIVERS)
 def test_no_real_liver_is_doubted_on_any_slice_or_disc_and_every_mirrored_outline_is(real_data, folder):
     whole = pa.read_echoes(real_data / "liver" / folder).upright("axial")
-    assert not pa.liver.find_roi(whole).flags
+    outline = pa.liver.find_roi(whole)
+    assert not outline.flags
+    with pytest.raises(pa.InputError, match="inverted"):
+        pa.liver.preview(whole, outline.mask.with_array(~outline.mask.array))
     for echoes in slices_of(whole):
         noise = pa.liver.estimate_noise(echoes)
         found = pa.liver.find_roi(echoes, noise)

@@ -2,19 +2,38 @@
 
 from functools import partial
 
+import numpy as np
+
 from parenchyma.errors import InputError
 from parenchyma.image.volume import EchoSeries, Volume
 from parenchyma.liver.echoes import leave_out_echoes
 from parenchyma.liver.measurement import iron_maps, measure_parenchyma, measure_slices, parenchyma_pixels
+from parenchyma.liver.pixels import quantile
 from parenchyma.liver.quality import fit_quality, measurement_flags
 from parenchyma.liver.r2star.relaxometry import fit_models
 from parenchyma.liver.regions import measure_regions
 from parenchyma.liver.result import LiverPreview, LiverResult
-from parenchyma.liver.roi.selection import choose_region, prepare_scan
+from parenchyma.liver.roi.selection import RoiSignal, choose_region, prepare_scan
 from parenchyma.liver.settings import Decisions, Settings
 from parenchyma.liver.vessels.exclusion import VesselSettings, exclude_vessels
 from parenchyma.liver.vessels.fcm import cluster_roi, roi_map
 from parenchyma.reuse import pipeline, rerun_of
+
+_AIR_LEVEL = 0.1  # Of the brightest tissue.
+
+
+def _refuse_air(region: RoiSignal) -> None:
+    """Air would otherwise read as the most severe overload, which is as dark."""
+    inside, first_echo = region.mask.array, region.echoes.array[0]
+    corners = np.s_[:, [0, 0, -1, -1], [0, -1, 0, -1]]
+    surrounds = inside[corners].all() and not inside.all()
+    if surrounds and quantile(first_echo[corners].ravel()) < _AIR_LEVEL * quantile(first_echo[inside], 0.95):
+        raise InputError(
+            "The ROI takes in the air in the image's corners, as if the mask were inverted. "
+            "Give one that is 0 outside the liver."
+        )
+    if region.noise.background[inside].mean() > 0.5:
+        raise InputError("The ROI lies in the air outside the body. Check that it was drawn on this scan.")
 
 
 @pipeline
@@ -51,9 +70,7 @@ def preview(
         liver_labels=used.liver_labels,
         check=used.calibration != "none" and not used.roi_is_liver,
     )
-    # Air would otherwise read as the most severe overload, which is as dark.
-    if scan.noise.background[region.mask.array].mean() > 0.5:
-        raise InputError("The ROI lies in the air outside the body. Check that it was drawn on this scan.")
+    _refuse_air(region)
     relaxometry = fit_models(region, fat_suppressed=used.fat_suppressed)
     # 2D clustering needs the paper's map: in the others, a trace of blood is enough to look like a vessel.
     r2star = relaxometry["offset" if "offset" in relaxometry.models else used.model].upright

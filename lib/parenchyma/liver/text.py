@@ -21,7 +21,7 @@ _FLOOR_SOURCES = {
 
 
 def _figure(value: float | None, digits: int, unit: str, is_bound: bool) -> str:
-    if value is None:
+    if value is None or (is_bound and value < 10**-digits):  # "At least 0" says nothing.
         return "not measured"
     if is_bound:
         return f"at least {floor(value * 10**digits) / 10**digits:.{digits}f}{unit}"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from parenchyma.image.morphology import erode
+from parenchyma.image.morphology import dilate_mm, erode, small_parts
 from parenchyma.image.volume import EchoSeries
 from parenchyma.liver.pixels import quantile, values_in
 from parenchyma.liver.r2star.noise import Noise
@@ -25,10 +25,12 @@ _NARROWEST_TRUNK_MM = 250.0  # A coronal image narrower than this may show only 
 _MISPLACED_FRACTION, _UNLIKE_FRACTION, _UNLIKE_SDS = 0.2, 0.3, 3.0
 # Columns of `Section.position`: a whole liver is centred right of the first, and a left lobe of the second.
 _LIVER_COLUMN, _LEFT_LOBE_COLUMN = -0.05, 0.25
+_APART_MM, _LEFT_LOBE_ROW = 14.0, -0.3
 _LEAST_ORGAN_FRACTION = 0.08  # Of the body's section. A smaller even region need not be the liver.
 # The organ on the left is the likelier liver if it is this much larger. Lying in front adds to its odds.
 _LARGER, _ODDS_PER_ROW, _MOST_LOG_ODDS = 1.1, 2.0, (-0.5, 0.4)
 _DISC_CM2 = 15.0  # One vessel can fill much of a smaller ROI, and is left out later.
+_VESSEL_CM2 = 4.0  # A larger hole in the liver is the vena cava, or the top of a kidney.
 _KIDNEY_WIDTH_MM = 60.0
 _UNDER_LUNG_MM, _LUNG_FRACTION = 50.0, 0.25  # So far above a liver, this much is lung.
 _SLOWEST_LIVER_PER_S = 12.0  # About half the R2* of a liver with no iron.
@@ -101,14 +103,19 @@ def _is_fluid(section: Section, region: np.ndarray) -> bool:
 
 
 def _liver_elsewhere(section: Section, region: np.ndarray) -> Candidate | None:
-    """The large organ on the right, if a small or dark region lies outside it and holds another tissue."""
+    """The large organ on the right, if a small or dark region is another: unlike it, or well away from it."""
     least = _LEAST_ORGAN_FRACTION * section.body.sum() * (1 if section.axial else 0.25)
     is_large = region.sum() > least and not is_dark(section, region)
     if is_large or not (liver := largest_organ(section)) or liver.region.sum() < least:
         return None
     distances = expected_tissue(section, liver.tissue.typical).distance(section.opened_signatures[:, region])
-    is_unlike = np.percentile(distances, 20) > _UNLIKE_SDS
-    return liver if is_unlike and ndimage.binary_fill_holes(liver.region)[region].mean() < 0.5 else None
+    is_outside = (liver.region | small_parts(~liver.region, _VESSEL_CM2, section.pixel_cm2))[
+        region
+    ].mean() < 0.5
+    # With little iron, only its place shows a kidney or stomach. In front, it may be a missed left lobe.
+    apart = ~dilate_mm(liver.region, _APART_MM, section.pixel_mm) & (section.position[0] > _LEFT_LOBE_ROW)
+    is_apart = section.axial and apart[region].mean() > 0.5
+    return liver if is_outside and (is_apart or quantile(distances, 0.2) > _UNLIKE_SDS) else None
 
 
 def _wrong_organ(section: Section, region: np.ndarray, found: Candidate) -> Iterator[str]:
@@ -148,7 +155,7 @@ def _check_place_and_tissue(
         return RoiCheck(_GAS, (_GAS,))
     doubts = [
         *_misplaced(section, labels, sizes),
-        *["it lies outside the large organ on the right, and has another signal"] * bool(liver),
+        *["it lies outside the large organ on the right, and seems to be another"] * bool(liver),
         *[_LUNG] * is_lung(section, region),
         *["it holds several tissues"] * _is_mixed(section, region),
     ]

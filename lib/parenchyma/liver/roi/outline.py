@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from parenchyma.image.morphology import depth_mm, dilate_mm, largest_part, small_parts
+from parenchyma.liver.pixels import quantile, values_in
 from parenchyma.liver.roi.section import Section, TissueModel
 
 MATCH_SDS = 2.3  # A pixel within this distance of a tissue's signature is that tissue.
@@ -16,6 +17,7 @@ _NECK_MM, _LOW_IRON_NECK_MM = 5.0, 7.0  # Growth does not pass through a gap nar
 # The widest gap between two lobes, and how much shading changes the log brightness across it.
 _FISSURE_MM, _SHADING_STEP = 14.0, 0.1
 _SMALLEST_LOBE_CM2 = 2.0
+_MOTTLED_SDS = 2.2  # A lobe's decay varies by less than this, from its 10th to its 90th centile.
 # In `Section.position`, a left lobe's centre is in front of this row, and right of the spleen's column.
 _LOBE_ROW, _LOBE_COLUMN = -0.1, 0.45
 # Mahalanobis distances: the bulk is refitted to pixels within the first, and outliers lie beyond the second.
@@ -23,6 +25,10 @@ _INLIER_SDS, _OUTLIER_SDS = 3.2, 5.5
 _LEAST_SPREAD, _FULL_SPREAD_PER_S = 0.3, 800.0  # The fraction of the expected spread allowed, by R2*.
 _LARGEST_VESSEL_CM2 = 8.0  # A larger hole is another organ.
 _MAJOR_VESSEL_RADIUS_MM = 6.0
+_SKIRT_LEVEL = 0.35  # A vessel ends where its late echoes have fallen to this fraction of their peak.
+# Fat's ripple exceeds both this multiple of the liver's median ripple, and this fraction of the signal.
+_RIPPLE_MEDIANS, _LEAST_RIPPLE = 3.0, 0.03
+_BLOOD_PER_MS = 0.03
 _MARGIN_MM, _ROUNDING_MM = 2.0, 3.5  # The rim left to partial volume, and the outline's tightest curve.
 _SMALLEST_ISLAND_CM2 = 1.5
 
@@ -55,11 +61,13 @@ def _between_edges(section: Section, liver: TissueModel, sample: np.ndarray) -> 
     return smooth
 
 
-def _is_continuous(section: Section, liver: TissueModel, main: np.ndarray, part: np.ndarray) -> bool:
-    """Whether two regions have the same brightness and decay where they face each other."""
+def _is_lobe(section: Section, liver: TissueModel, main: np.ndarray, part: np.ndarray) -> bool:
+    """A lobe matches the liver where they face each other, and is even, where flow mottles the heart."""
     sides = [one & _dilated(section, other, 3 * _FISSURE_MM) for one, other in ((main, part), (part, main))]
-    near, far = (np.median(section.opened_signatures[:, side], axis=1) for side in sides)
-    return bool(np.abs((near - far) / [_SHADING_STEP, *liver.spread[1:]]).max() < 1.5)
+    near, far = (quantile(values_in(section.opened_signatures, side)) for side in sides)
+    low, high = quantile(values_in(section.opened_signatures[1:], part), [0.1, 0.9]).T
+    is_even = np.mean((high - low) / liver.spread[1:]) < _MOTTLED_SDS
+    return bool(is_even and np.abs((near - far) / [_SHADING_STEP, *liver.spread[1:]]).max() < 1.5)
 
 
 def _with_other_lobes(
@@ -71,9 +79,7 @@ def _with_other_lobes(
         part = parts == number
         row, column = section.position[:, part].mean(axis=1)
         placed = part.sum() * section.pixel_cm2 > _SMALLEST_LOBE_CM2 and column < _LOBE_COLUMN
-        if placed and (
-            _is_iron_loaded(liver) or (row < _LOBE_ROW and _is_continuous(section, liver, main, part))
-        ):
+        if placed and (_is_iron_loaded(liver) or (row < _LOBE_ROW and _is_lobe(section, liver, main, part))):
             main = main | part
     return main
 
@@ -137,6 +143,24 @@ def _without_outliers(section: Section, liver: TissueModel, region: np.ndarray) 
     return kept
 
 
+def _holds_fat(section: Section, liver: np.ndarray) -> np.ndarray:
+    """Fat ripples a decay. No mixture of the liver's own decay, more or less iron, and blood does that."""
+    own, times_ms = quantile(values_in(section.images, liver)), section.times_ms
+    smooth = np.column_stack([own, own * times_ms, np.exp(-_BLOOD_PER_MS * times_ms)])
+    ripples = np.tensordot(np.eye(len(own)) - smooth @ np.linalg.pinv(smooth), section.images, 1)
+    ripple = np.linalg.norm(ripples, axis=0) / np.linalg.norm(section.images, axis=0).clip(1e-3)
+    return ripple > max(_RIPPLE_MEDIANS * quantile(ripple[liver]), _LEAST_RIPPLE)
+
+
+def _vessel_skirts(section: Section, liver: np.ndarray) -> np.ndarray:
+    """The liver around a bright vessel, which is unlike the rest only through blurring."""
+    excess = section.images[-1] - quantile(section.images[-1][liver])
+    peak = ndimage.maximum_filter(
+        excess, 2 * np.round(_MAJOR_VESSEL_RADIUS_MM / section.pixel_mm).astype(int) + 1
+    )
+    return _closed(section, liver, 2 * _MAJOR_VESSEL_RADIUS_MM) & ~liver & (excess < _SKIRT_LEVEL * peak)
+
+
 def trim_region(section: Section, liver: TissueModel, region: np.ndarray) -> np.ndarray:
     """Turn a grown region into an ROI: with its small vessels, without the major ones, and inside its edge.
 
@@ -157,14 +181,18 @@ def trim_region(section: Section, liver: TissueModel, region: np.ndarray) -> np.
     if not region.any():
         return region
     kept = _without_outliers(section, liver, region)
-    matching = liver.distance(section.signatures) < _LOOSE_MATCH_SDS
-    # Small vessels are the narrow gaps: 16 mm across in the matching pixels, and 6 mm in all that were kept.
-    closed = _closed(section, kept & matching, 8) & _closed(section, kept, 3)
-    closed = _holes_filled(section, closed, _LARGEST_VESSEL_CM2)
     # Blood keeps its signal longer than liver does, so a gap that loses it sooner is no vessel.
     voids = ~kept & (section.opened_signatures[1:].sum(axis=0) < liver.typical[1:].sum())
-    gaps = (~matching & ~kept) | ~closed
-    major = _dilated(section, _eroded(section, gaps, _MAJOR_VESSEL_RADIUS_MM), _MAJOR_VESSEL_RADIUS_MM)
+    voids |= _holds_fat(section, kept)
+    skirts = _vessel_skirts(section, kept) & ~voids
+    matching = kept & (liver.distance(section.signatures) < _LOOSE_MATCH_SDS)
+    kept |= skirts
+    # Small vessels are the narrow gaps: 16 mm across in the matching pixels, and 6 mm in all that were kept.
+    closed = _closed(section, matching | skirts, 8) & _closed(section, kept, 3)
+    closed = _holes_filled(section, closed, _LARGEST_VESSEL_CM2)
+    major = _dilated(
+        section, _eroded(section, ~(kept & closed), _MAJOR_VESSEL_RADIUS_MM), _MAJOR_VESSEL_RADIUS_MM
+    )
     inner = _eroded(section, _holes_filled(section, closed & ~voids, 2) & ~major, _MARGIN_MM + _ROUNDING_MM)
     islands = small_parts(inner, _SMALLEST_ISLAND_CM2, section.pixel_cm2)
     return _dilated(section, inner & ~islands, _ROUNDING_MM)
