@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from parenchyma.lung.registration.transform import Registration
 from parenchyma.plots import layers as colours
 from parenchyma.plots.layers import Layer, default_window
 from parenchyma.plots.lung import Panel, lung_slices, panels, side_layers
-from parenchyma.plots.slices import montage, show_slice
+from parenchyma.plots.slices import fullest_slice, montage, show_slice
 from parenchyma.plots.style import new_figure
 
 if TYPE_CHECKING:
@@ -30,10 +30,6 @@ def _registered(anatomy: Anatomy) -> tuple[Volume, Registration]:
     if anatomy.proton is None or anatomy.registration is None:
         raise InputError("This scan has no proton image, so there is no registration to draw. Give one.")
     return anatomy.proton, anatomy.registration
-
-
-def _fullest_slice(lungs: Volume) -> int:
-    return int(np.count_nonzero(lungs.array, axis=(1, 2)).argmax())
 
 
 def gas_edge(gas: Volume) -> Layer:
@@ -124,7 +120,7 @@ def before_and_after(anatomy: Anatomy, gas: Volume, proton: Volume, index: int |
         "proton, by its header": Panel(proton.on(gas.grid), edge, window),
         "proton, registered": Panel(registered, edge, window),
     }
-    return panels(titled, anatomy.lungs, _fullest_slice(anatomy.lungs) if index is None else index)
+    return panels(titled, anatomy.lungs, fullest_slice(anatomy.lungs.array) if index is None else index)
 
 
 def cavity_steps(proton: Volume, cavity: Cavity, index: int | None = None) -> Figure:
@@ -152,7 +148,7 @@ def cavity_steps(proton: Volume, cavity: Cavity, index: int | None = None) -> Fi
         "fraction of lung": Panel(fraction, window=(0, 1)),
         "cavity": Panel(proton, side_layers(lungs), chest_window(proton)),
     }
-    return panels(titled, lungs, _fullest_slice(lungs) if index is None else index)
+    return panels(titled, lungs, fullest_slice(lungs.array) if index is None else index)
 
 
 def displacement(anatomy: Anatomy, index: int | None = None) -> Figure:
@@ -171,7 +167,7 @@ def displacement(anatomy: Anatomy, index: int | None = None) -> Figure:
         Arrows that are true to scale, coloured by their length in mm.
     """
     proton, registration = _registered(anatomy)
-    index, grid = _fullest_slice(anatomy.lungs) if index is None else index, proton.grid
+    index, grid = fullest_slice(anatomy.lungs.array) if index is None else index, proton.grid
     pixels = np.argwhere(anatomy.lungs.array[index])
     pixels = pixels[(pixels % np.ceil(_ARROW_SPACING_MM / grid.spacing_mm[1:]) == 0).all(axis=1)]
     voxels = np.insert(pixels, 0, index, axis=1)
@@ -180,13 +176,9 @@ def displacement(anatomy: Anatomy, index: int | None = None) -> Figure:
     ax = figure.subplots()
     show_slice(ax, proton, index, title="where each point was in the proton scan")
     lengths_mm = np.linalg.norm(steps * grid.spacing_mm, axis=1)
-    to_scale: dict[str, Any] = {
-        "angles": "xy",
-        "scale_units": "xy",
-        "scale": 1,
-        "width": 0.004,
-        "headwidth": 4,
-    }
-    arrows = ax.quiver(*pixels.T[::-1], steps[:, 2], steps[:, 1], lengths_mm, cmap="autumn", **to_scale)
+    vectors = (*pixels.T[::-1], steps[:, 2], steps[:, 1], lengths_mm)
+    arrows = ax.quiver(
+        *vectors, cmap="autumn", angles="xy", scale_units="xy", scale=1, width=0.004, headwidth=4
+    )
     figure.colorbar(arrows, ax=ax, label="displacement (mm)", shrink=0.8)
     return figure
