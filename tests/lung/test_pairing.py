@@ -11,9 +11,9 @@ from parenchyma import lung
 from parenchyma.decisions import MaskEdit
 from parenchyma.errors import InputError
 from parenchyma.lung.background import imaged_lungs, snr_within_lungs, without_offset
-from parenchyma.lung.cavity.gas import gas_fraction
 from parenchyma.lung.mask_fit import check_lung_volume, check_mask_fit
 from parenchyma.lung.registration.quality import RegistrationQuality
+from parenchyma.lung.registration.tracing import gas_fraction
 from parenchyma.phantoms.fields import smooth_field
 from parenchyma.widgets.session import Session
 

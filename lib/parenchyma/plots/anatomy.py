@@ -11,8 +11,8 @@ from parenchyma.image.filters import EDGE_BLUR_MM, blurred
 from parenchyma.image.resampling import coarsened, refined
 from parenchyma.image.volume import Volume, on_grid
 from parenchyma.lung.anatomy import Anatomy
-from parenchyma.lung.cavity.gas import gas_fraction
 from parenchyma.lung.cavity.segmentation import Cavity
+from parenchyma.lung.registration.tracing import gas_fraction
 from parenchyma.lung.registration.transform import Registration
 from parenchyma.plots import layers as colours
 from parenchyma.plots.layers import Layer, default_window
