@@ -9,7 +9,7 @@ import pytest
 import parenchyma as pa
 from parenchyma.liver.r2star.bound import find_range
 from parenchyma.liver.r2star.tiles import tile_power
-from parenchyma.liver.vessels.blood import LateContrast, blood_traces
+from parenchyma.liver.vessels.blood import late_contrast
 
 TEN, PAPER = pa.phantoms.TEN_ECHO_TIMES_MS, pa.phantoms.PAPER_ECHO_TIMES_MS
 SIX, FOUR = (1.2, 2.4, 3.6, 4.8, 6.0, 7.2), (2.3, 4.6, 6.9, 9.2)
@@ -110,6 +110,12 @@ def test_fat_that_the_echoes_cannot_see_is_taken_to_be_little():
     assert result.relaxometry.confounders.fat_fraction < 0.025
 
 
+def test_close_echoes_that_start_late_do_not_break_the_fit():
+    times_ms = 12 + 0.2 * np.arange(8)
+    signal = np.exp(-3 * (times_ms - 12)).reshape(-1, 1, 1, 1) * np.ones(GRID.shape) + 1e-4
+    assert pa.liver.analyze(pa.EchoSeries(signal, GRID, times_ms, 3.0), WHOLE).r2star_per_s > 1000
+
+
 def test_a_slight_error_in_a_noiseless_decay_does_not_settle_the_fat():
     echoes = scan(1, 200, 1e-5)
     low, high = pa.liver.analyze(echoes, WHOLE).fat_range_percent
@@ -142,10 +148,9 @@ def test_traces_of_blood_do_not_put_a_measurable_liver_beyond_the_range():
 
 @pytest.mark.parametrize(("every", "left_out"), [(12, 9 * 16), (3, 16 * 16)])
 def test_the_neighbours_of_blood_are_left_out_unless_that_leaves_too_little(every, left_out):
-    sds = np.zeros(GRID.shape)
-    sds[0, 1::every, 1::every] = 10
-    contrast = LateContrast(sds.ravel(), sds.ravel() == 0, np.ones(sds.size))
-    assert blood_traces(contrast, WHOLE.array).sum() == left_out
+    signals = np.ones((4, *GRID.shape))
+    signals[1:, 0, 1::every, 1::every] = 2
+    assert late_contrast(signals.reshape(4, -1), WHOLE).traces.sum() == left_out
 
 
 def test_two_bright_pixels_are_too_few_to_show_the_decay_of_blood():

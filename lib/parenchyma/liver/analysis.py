@@ -4,13 +4,15 @@ from functools import partial
 
 import numpy as np
 
+from parenchyma.decisions import MaskEdit
 from parenchyma.errors import InputError
 from parenchyma.image.volume import EchoSeries, Volume
+from parenchyma.liver.calibration import Model
 from parenchyma.liver.echoes import leave_out_echoes
-from parenchyma.liver.measurement import iron_maps, measure_parenchyma, measure_slices, parenchyma_pixels
+from parenchyma.liver.measurement import Measurement, measure_parenchyma, measure_slices
 from parenchyma.liver.pixels import quantile
 from parenchyma.liver.quality import fit_quality, measurement_flags
-from parenchyma.liver.r2star.relaxometry import fit_models
+from parenchyma.liver.r2star.relaxometry import Relaxometry, fit_models
 from parenchyma.liver.regions import measure_regions
 from parenchyma.liver.result import LiverPreview, LiverResult
 from parenchyma.liver.roi.selection import RoiSignal, choose_region, prepare_scan
@@ -34,6 +36,18 @@ def _refuse_air(region: RoiSignal) -> None:
         )
     if region.noise.background[inside].mean() > 0.5:
         raise InputError("The ROI lies in the air outside the body. Check that it was drawn on this scan.")
+
+
+def _measure(
+    region: RoiSignal, relaxometry: Relaxometry, vessels: Volume, edit: MaskEdit, used: Settings, model: Model
+) -> Measurement:
+    """The paper keeps pixels with traces of blood, so only the default method leaves those out."""
+    inside = region.mask.array
+    kept = ~vessels.array[inside]
+    if model == "corrected" and used.vessel_scheme == "automatic":
+        traces = region.contrast.traces
+        kept &= ~(edit.apply(roi_map(region.mask, traces).array)[inside] if edit else traces)
+    return measure_parenchyma(region, relaxometry, kept, used, model)
 
 
 @pipeline
@@ -77,8 +91,7 @@ def preview(
     clusters = cluster_roi(scan.echoes, region.mask, r2star, scan.noise.sd_by_echo, contrast=region.contrast)
     exclusion = exclude_vessels(clusters, used.only(VesselSettings))
     vessels = roi_map(region.mask, picks.vessel_edit.apply(exclusion.vessels.array)[region.mask.array])
-    kept = parenchyma_pixels(region, vessels, picks.vessel_edit, used, used.model)
-    measurement = measure_parenchyma(region, relaxometry, kept, used, used.model)
+    measurement = _measure(region, relaxometry, vessels, picks.vessel_edit, used, used.model)
     if not measurement.pixels:
         raise InputError(
             "No pixel of the ROI is left to measure: each is a vessel or shows no decay. "
@@ -96,7 +109,7 @@ def preview(
         relaxometry=relaxometry,
         exclusion=exclusion,
         vessels=vessels,
-        parenchyma=roi_map(region.mask, kept),
+        parenchyma=roi_map(region.mask, measurement.kept),
         measurement=measurement,
     )
 
@@ -135,30 +148,22 @@ def analyze(
         R2* in 1/s and LIC in mg/g dry weight under every model, with their maps and flags.
     """
     found = preview(echoes, roi, settings, decisions, regions=regions)
-    region, relaxometry, measurement, used = (
-        found.region,
-        found.relaxometry,
-        found.measurement,
-        found.settings,
-    )
-    edit = (decisions or Decisions(scan="")).vessel_edit
-
-    models = {
-        model: measure_parenchyma(
-            region, relaxometry, parenchyma_pixels(region, found.vessels, edit, used, model), used, model
-        )
-        for model in relaxometry.models
-        if model != used.model
-    }
-    r2star, lic = iron_maps(region, relaxometry, measurement)
+    region, relaxometry, measurement = found.region, found.relaxometry, found.measurement
+    used, edit = found.settings, decisions.vessel_edit if decisions else MaskEdit()
+    measure = partial(_measure, region, relaxometry, found.vessels, edit, used)
+    # In a slice beyond the range a pixel's fit is noise, so only the parenchyma is shown, at the bound.
+    is_shown = measurement.kept | np.isnan(relaxometry.pixel_bounds_per_s)
+    rates = np.where(is_shown, relaxometry.pixel_r2star_per_s(used.model), np.nan)
     return LiverResult(
         **vars(found),
-        models={model: models.get(model, measurement) for model in relaxometry.models},
+        models={
+            model: measurement if model == used.model else measure(model) for model in relaxometry.models
+        },
         without_vessel_exclusion=measure_parenchyma(region, relaxometry, None, used, used.model),
         slices=measure_slices(region, relaxometry, measurement),
         regions=measure_regions(region, used, decisions, partial(preview, echoes)),
-        r2star=r2star,
-        lic=lic,
+        r2star=roi_map(region.mask, rates),
+        lic=None if measurement.lic_mg_per_g is None else roi_map(region.mask, measurement.scale.lic(rates)),
         fit_quality=fit_quality(region, relaxometry, measurement),
     )
 

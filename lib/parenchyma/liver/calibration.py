@@ -75,11 +75,6 @@ def calibrated_field_t(field_strength_t: float | None) -> float | None:
     return next((field for field, (low, high) in _FIELD_RANGES_T.items() if low <= tesla < high), None)
 
 
-def _at_1p5_t(r2star_per_s: np.ndarray, field_t: float) -> np.ndarray:
-    """R2*(3 T) = 2 R2*(1.5 T) - 11. Only the part above 11/s grows with the field."""
-    return 11 + (r2star_per_s - 11) * 1.5 / field_t
-
-
 def lic_mg_per_g(r2star_per_s: ArrayLike, *, calibration: str, field_strength_t: float | None) -> np.ndarray:
     """Convert R2* to liver iron concentration.
 
@@ -109,7 +104,8 @@ def lic_mg_per_g(r2star_per_s: ArrayLike, *, calibration: str, field_strength_t:
             "Give field_strength_t if the scan was made at one of these; otherwise report R2* alone."
         )
     curves, r2star = CALIBRATIONS[calibration].curves, np.asarray(r2star_per_s, dtype=float)
-    lic = curves[field_t](r2star) if field_t in curves else curves[1.5](_at_1p5_t(r2star, field_t))
+    # Only the part of R2* above 11/s grows with the field.
+    lic = curves[field_t](r2star) if field_t in curves else curves[1.5](11 + (r2star - 11) * 1.5 / field_t)
     return np.maximum(lic, 0)
 
 

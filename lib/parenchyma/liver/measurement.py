@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from parenchyma.decisions import MaskEdit
-from parenchyma.image.volume import Volume, on_grid
+from parenchyma.image.volume import Volume
 from parenchyma.liver.calibration import UMOL_PER_MG, IronScale, Model, iron_scale
 from parenchyma.liver.pixels import quantile
 from parenchyma.liver.r2star.bound import MODEL_ERROR
@@ -15,7 +14,6 @@ from parenchyma.liver.r2star.relaxometry import R2StarFit, Relaxometry
 from parenchyma.liver.r2star.tiles import tile_numbers
 from parenchyma.liver.roi.selection import RoiSignal
 from parenchyma.liver.settings import Settings
-from parenchyma.liver.vessels.fcm import roi_map
 from parenchyma.reuse import stage
 
 # Noise, ghosts and iron itself vary together over about this distance.
@@ -161,54 +159,6 @@ def _measure(
     )
 
 
-def leaves_out_traces(model: Model, scheme: str) -> bool:
-    """Tell whether pixels with traces of blood are left out as well as the vessels. The paper keeps them.
-
-    Parameters
-    ----------
-    model : str
-        The signal model.
-    scheme : str
-        The vessel scheme.
-
-    Returns
-    -------
-    bool
-        True for the corrected model under the automatic scheme.
-    """
-    return model == "corrected" and scheme == "automatic"
-
-
-def parenchyma_pixels(
-    region: RoiSignal, vessels: Volume, edit: MaskEdit, settings: Settings, model: Model
-) -> np.ndarray:
-    """Choose the pixels that a model is measured on.
-
-    Parameters
-    ----------
-    region : RoiSignal
-        The ROI, with its traces of blood.
-    vessels : Volume
-        The vessel mask, on the same voxels.
-    edit : MaskEdit
-        What a person painted into and out of the vessels. A trace that was painted out is kept.
-    settings : Settings
-        Only the vessel scheme is read.
-    model : str
-        The signal model.
-
-    Returns
-    -------
-    ndarray of bool
-        One value for each pixel of the ROI.
-    """
-    inside = region.mask.array
-    kept = on_grid(vessels, region.mask.grid, "vessel mask").array[inside] == 0
-    if leaves_out_traces(model, settings.vessel_scheme):
-        kept &= ~(edit.apply(roi_map(region.mask, region.traces).array)[inside] if edit else region.traces)
-    return kept
-
-
 def measure_parenchyma(
     region: RoiSignal, relaxometry: Relaxometry, kept: np.ndarray | None, settings: Settings, model: Model
 ) -> Measurement:
@@ -259,40 +209,8 @@ def measure_slices(region: RoiSignal, relaxometry: Relaxometry, whole: Measureme
     """
     if len(relaxometry.slice_bounds_per_s) == 1:
         return dict.fromkeys(relaxometry.slice_bounds_per_s, whole)
-    slice_of_pixel = np.nonzero(region.mask.array)[0]
+    slices = np.flatnonzero(region.mask.array) // region.mask.array[0].size
     return {
-        index: _measure(
-            region, relaxometry, whole.model, whole.kept & (slice_of_pixel == index), whole.scale, bound
-        )
+        index: _measure(region, relaxometry, whole.model, whole.kept & (slices == index), whole.scale, bound)
         for index, bound in relaxometry.slice_bounds_per_s.items()
     }
-
-
-def iron_maps(
-    region: RoiSignal, relaxometry: Relaxometry, measured: Measurement
-) -> tuple[Volume, Volume | None]:
-    """Make the maps that go with a measurement.
-
-    In a slice beyond the range a pixel's fit is noise, so the parenchyma there holds the slice's bound.
-
-    Parameters
-    ----------
-    region : RoiSignal
-        The ROI.
-    relaxometry : Relaxometry
-        Its fits.
-    measured : Measurement
-        The figures of one of them.
-
-    Returns
-    -------
-    r2star : Volume
-        R2* in 1/s.
-    lic : Volume or None
-        LIC in mg/g dry weight, if the field strength has a calibration.
-    """
-    is_shown = measured.kept | np.isnan(relaxometry.pixel_bounds_per_s)
-    r2star = roi_map(region.mask, np.where(is_shown, relaxometry.pixel_r2star_per_s(measured.model), np.nan))
-    if measured.lic_mg_per_g is None:
-        return r2star, None
-    return r2star, roi_map(region.mask, measured.scale.lic(r2star.array[region.mask.array]))

@@ -66,16 +66,6 @@ def _is_wide(measured: Measurement) -> bool:
     return high - low > max(_WIDEST_INTERVAL_FRACTION * (measured.r2star_per_s or 0), _WIDEST_INTERVAL_PER_S)
 
 
-def _range_flags(region: RoiSignal, relaxometry: Relaxometry, measured: Measurement) -> Iterator[Flag]:
-    beyond = [str(index + 1) for index, bound in relaxometry.slice_bounds_per_s.items() if bound is not None]
-    if measured.is_lower_bound:
-        yield flag("lower_bound", echo_time_ms=region.echoes.echo_times_ms[1])
-    elif beyond:
-        yield flag("slice_beyond_range", slices=", ".join(beyond))
-    if relaxometry.range.is_dark:
-        yield flag("liver_dark", echo_time_ms=region.echoes.echo_times_ms[0])
-
-
 def measurement_flags(region: RoiSignal, relaxometry: Relaxometry, measured: Measurement) -> Iterator[Flag]:
     """Raise the notes and doubts that a measurement calls for.
 
@@ -94,13 +84,18 @@ def measurement_flags(region: RoiSignal, relaxometry: Relaxometry, measured: Mea
         Each one that applies.
     """
     echoes, shared, background = region.echoes, relaxometry.confounders, region.noise.floor
-    yield from _range_flags(region, relaxometry, measured)
+    beyond = [str(index + 1) for index, bound in relaxometry.slice_bounds_per_s.items() if bound is not None]
+    if measured.is_lower_bound:
+        yield flag("lower_bound", echo_time_ms=echoes.echo_times_ms[1])
+    elif beyond:
+        yield flag("slice_beyond_range", slices=", ".join(beyond))
+    if relaxometry.range.is_dark:
+        yield flag("liver_dark", echo_time_ms=echoes.echo_times_ms[0])
     if measured.lic_mg_per_g is None:
         yield flag("no_lic", reason=measured.scale.remark)
     if _is_wide(measured) and measured.interval_per_s:
-        yield flag(
-            "wide_interval", low_per_s=measured.interval_per_s[0], high_per_s=measured.interval_per_s[1]
-        )
+        low, high = measured.interval_per_s
+        yield flag("wide_interval", low_per_s=low, high_per_s=high)
     dephased = shared.dephasing_per_s / max(shared.dephasing_per_s + shared.r2star_per_s, 1)
     if dephased > _NOTABLE_DEPHASING and not measured.is_lower_bound:
         yield flag("field_gradient", dephasing_per_s=shared.dephasing_per_s)

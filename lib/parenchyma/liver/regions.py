@@ -12,7 +12,7 @@ from parenchyma.flags import Flag, needs_review
 from parenchyma.image.volume import Volume
 from parenchyma.liver.measurement import Measurement
 from parenchyma.liver.roi.automatic import find_roi
-from parenchyma.liver.roi.selection import RoiSignal, named_labels
+from parenchyma.liver.roi.selection import RoiSignal
 from parenchyma.liver.settings import Decisions, Settings
 
 # An outline stops short of the liver's edge and its major vessels, so it covers only part of a segment.
@@ -58,7 +58,7 @@ class Region:
 def _liver_labels(region: RoiSignal, labels: Volume, settings: Settings) -> set[int]:
     """Those that the settings name, or else those that the liver's outline covers."""
     if settings.liver_labels is not None:
-        return set(named_labels(labels, settings.liver_labels))
+        return set(np.ravel(settings.liver_labels).tolist())
     outline = region.mask.array
     if region.source != "automatic":
         # A given ROI may be a small disc, or hold other organs among its labels.

@@ -218,5 +218,6 @@ class LiverResult(LiverPreview, Result):
             self.measurement,
             self.exclusion,
             excluded_ms=self.excluded_echo_times_ms,
+            without_traces=bool((self.roi.array & ~self.vessels.array & ~self.parenchyma.array).any()),
             painted=bool(self.decisions and (self.decisions.roi_edit or self.decisions.vessel_edit)),
         )

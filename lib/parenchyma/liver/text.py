@@ -3,11 +3,12 @@
 from math import ceil, floor
 
 from parenchyma.liver.calibration import Model
-from parenchyma.liver.measurement import Measurement, leaves_out_traces
+from parenchyma.liver.measurement import Measurement
 from parenchyma.liver.r2star.relaxometry import TRUNCATION_LEVEL, Relaxometry
 from parenchyma.liver.roi.selection import RoiSignal
 from parenchyma.liver.vessels.exclusion import VesselExclusion
 
+_PAPER = "BMC Medical Imaging 2015, 15:52"
 _ROI_SOURCES = {
     "given": "The region of interest was supplied",
     "automatic": "The liver was found automatically",
@@ -135,10 +136,7 @@ def fat_text(relaxometry: Relaxometry) -> str:
 def _model_text(relaxometry: Relaxometry, model: Model) -> str:
     if model == "offset":
         held = ", held at zero as these echoes do not determine it" * relaxometry[model].offset_is_held
-        return (
-            "an exponential with a constant offset (Saiviroonporn et al., BMC Medical Imaging 2015, 15:52)"
-            + held
-        )
+        return f"an exponential with a constant offset (Saiviroonporn et al., {_PAPER}){held}"
     if model == "truncated":
         used = len(relaxometry[model].echo_times_ms)
         return (
@@ -146,11 +144,8 @@ def _model_text(relaxometry: Relaxometry, model: Model) -> str:
             "the noise floor, and at least two)"
         )
     shared = relaxometry.confounders
-    fat = (
-        f"a six-peak fat term (signal fat fraction {fat_text(relaxometry)})"
-        if shared.fat_field_t
-        else "no fat term"
-    )
+    fraction = fat_text(relaxometry)
+    fat = f"a six-peak fat term (signal fat fraction {fraction})" if shared.fat_field_t else "no fat term"
     return (
         f"the mean magnitude of an exponential in noise, with the floor taken from "
         f"{_FLOOR_SOURCES[shared.floor_source]}. A slow component, any alternation of odd and even echoes, "
@@ -165,6 +160,7 @@ def methods_text(
     exclusion: VesselExclusion,
     *,
     excluded_ms: list[float],
+    without_traces: bool,
     painted: bool,
 ) -> str:
     """Write a methods paragraph.
@@ -175,18 +171,15 @@ def methods_text(
         The results of the stages.
     excluded_ms : list of float
         The times of any echoes that were left out, in ms.
-    painted : bool
-        Whether a person corrected a mask.
+    without_traces, painted : bool
+        Whether more than the vessels was left out, and whether a person corrected a mask.
 
     Returns
     -------
     str
         The paragraph.
     """
-    times_ms, without_traces = (
-        region.echoes.echo_times_ms,
-        leaves_out_traces(measured.model, exclusion.scheme),
-    )
+    times_ms = region.echoes.echo_times_ms
     outcome = (
         "The signal was gone by the second echo, so a lower bound on R2* is reported."
         if measured.is_lower_bound

@@ -9,14 +9,15 @@ from typing import Literal
 
 import numpy as np
 
+from parenchyma.image.volume import EchoSeries
 from parenchyma.liver.pixels import quantile
 from parenchyma.liver.r2star import posterior as unknown
-from parenchyma.liver.r2star.decay import Decay, exponentials, fat_modulation, fit_corrected
+from parenchyma.liver.r2star.decay import Decay, fat_modulation, fit_corrected
 from parenchyma.liver.r2star.noise import Noise
-from parenchyma.liver.r2star.posterior import Prior, fit_posterior, readout_signs
-from parenchyma.liver.r2star.tiles import typical_decay
+from parenchyma.liver.r2star.posterior import fit_posterior, readout_signs
 
 MOST_FAT = 0.45
+_MOST_TILES, _FEWEST_POOLED = 1500, 12
 _WIDEST_REPORTED_FAT_RANGE = 0.08
 # With fewer, a wrong fat fraction can fit perfectly.
 _FEWEST_ECHOES_FOR_FAT = 5
@@ -77,9 +78,9 @@ class Confounders:
     slow_r2star_per_s: float
     bipolar_fraction: float
     r2star_per_s: float
-    amplitude: float
     residual: np.ndarray
     misfit: float
+    amplitude: float = 0.0
     dephasing_per_s: float = 0.0
     r2star_error: tuple[float, float] = (0.0, 0.0)
 
@@ -109,7 +110,7 @@ class Confounders:
         beat = fat_modulation(
             times_ms, self.fat_field_t or 0, self.fat_fraction, self.fat_shift_ppm, self.fat_fading_per_s
         )
-        slow = self.slow_fraction * exponentials(np.array(self.slow_r2star_per_s), times_ms)
+        slow = self.slow_fraction * np.exp(-self.slow_r2star_per_s * times_ms / 1000)
         return readout * beat, readout * slow * np.exp(self.r2star_per_s * self.echo_times_ms[0] / 1000)
 
     def fit(self, signal: np.ndarray, *, is_rms: bool = False) -> Decay:
@@ -131,25 +132,22 @@ class Confounders:
         return fit_corrected(signal, times_ms, *self.factors(times_ms), floor=self.floor, sigma=sigma)
 
 
-def _floor_prior(noise: Noise) -> Prior:
-    """Near the darkest that the scan shows, unless that is still signal, or the liver's noise is scaled."""
-    least, most = np.log(noise.floor_range)
-    spread = (most - least) / 3.5
-    near = 0.95 - spread
-    return [
-        (near, most - spread / 4, 0.07 + spread / 8),
-        (1 - near, (least + most) / 2, np.hypot(spread, 0.4)),
-    ]
+def _typical_decay(
+    power: np.ndarray, counts: np.ndarray, times_ms: np.ndarray, noise: Noise
+) -> tuple[np.ndarray, int]:
+    """Pool the half of the tiles whose R2* is nearest the median, as mixed rates mimic a slow component."""
+    floor = max(min(float(quantile(power.T).min()) ** 0.5, noise.floor_range[1]), noise.sigma)
+    every = slice(None, None, -(-len(power) // _MOST_TILES))
+    power, counts = power[every], counts[every]
+    plain = fit_corrected(np.sqrt(power), times_ms, np.ones(len(times_ms)), floor=floor, sigma=0)
+    rates = np.nan_to_num(plain.r2star_per_s)
+    nearest = np.argsort(np.abs(rates - np.sort(rates)[(len(rates) - 1) // 2]))
+    pooled = nearest[: max(round(len(rates) / 2), _FEWEST_POOLED)]
+    return np.sqrt(np.average(power[pooled], axis=0, weights=counts[pooled])), int(counts[pooled].sum())
 
 
 def estimate_confounders(
-    power: np.ndarray,
-    counts: np.ndarray,
-    echo_times_ms: np.ndarray,
-    noise: Noise,
-    *,
-    field_t: float | None,
-    fat_suppressed: bool,
+    power: np.ndarray, counts: np.ndarray, echoes: EchoSeries, noise: Noise, fat_suppressed: bool
 ) -> Confounders:
     """Fit the confounders to the decay of an ROI's typical tiles. The paper fits none of them.
 
@@ -157,29 +155,24 @@ def estimate_confounders(
     ----------
     power, counts : ndarray
         What `tile_power` returned for the blood-free pixels.
-    echo_times_ms : ndarray
-        The echo times, in ms.
+    echoes : EchoSeries
+        The scan. No fat is fitted if its field strength is unknown, or its fat was suppressed.
     noise : Noise
-        The scan's noise.
-    field_t : float or None
-        The field strength in tesla. Without it, no fat is fitted.
+        Its noise.
     fat_suppressed : bool
-        Fit no fat.
+        Fit no fat, whatever the header says.
 
     Returns
     -------
     Confounders
         Each one's posterior median, and the doubt that they leave about R2*.
     """
-    fat_field_t, floor_prior = None if fat_suppressed else field_t, _floor_prior(noise)
-    darkest = float(np.sqrt(quantile(power.T).min()))
-    rough_floor = max(min(darkest, noise.floor_range[1]), noise.sigma)
-    curve, pixels = typical_decay(power, counts, echo_times_ms, rough_floor)
+    echo_times_ms, field_t = echoes.echo_times_ms, echoes.field_strength_t
+    fat_field_t = None if fat_suppressed or echoes.fat_suppressed else field_t
+    curve, pixels = _typical_decay(power, counts, echo_times_ms, noise)
     noise_sd = noise.sigma * (_PIXELS_PER_SAMPLE / pixels) ** 0.5
-    found = fit_posterior(
-        curve, echo_times_ms, noise_sd, floor_prior, field_t=field_t or 1.5, fit_fat=bool(fat_field_t)
-    )
-    low, median, high = found.quantiles().tolist()
+    points, residual = fit_posterior(curve, echo_times_ms, noise_sd, noise, field_t or 1.5, bool(fat_field_t))
+    low, median, high = points.tolist()
     floor = float(np.exp(median[unknown.LOG_FLOOR]))
     least_fat, fat, most_fat = (min(max(end[unknown.FAT], 0.0), MOST_FAT) for end in (low, median, high))
     shown: FloorSource = "background" if noise.floor else "curvature"
@@ -198,20 +191,14 @@ def estimate_confounders(
         slow_r2star_per_s=1000 * max(median[unknown.SLOW_RATE], 0.0),
         bipolar_fraction=median[unknown.BIPOLAR],
         r2star_per_s=1000 * median[unknown.RATE],
-        amplitude=0.0,
-        residual=found.residual / curve.max(),
-        misfit=float(np.sqrt(max(np.mean(found.residual**2) - noise_sd**2, 0)) / curve.max()),
+        residual=residual / curve.max(),
+        misfit=float(np.sqrt(max(np.mean(residual**2) - noise_sd**2, 0)) / curve.max()),
     )
     # The pixels' fit leaves dephasing in, as the calibrations did, so the error is counted from such a fit.
     typical = held.fit(curve[None], is_rms=True)
     rate = float(np.fmax(typical.r2star_per_s[0], 1.0))
     dephasing_per_s = max(rate - held.r2star_per_s, 0.0)
-    return replace(
-        held,
-        amplitude=float(np.nan_to_num(typical.amplitude[0])),
-        dephasing_per_s=dephasing_per_s,
-        r2star_error=(
-            max(1 - (1000 * low[unknown.RATE] - _DEPHASING_ERROR * dephasing_per_s) / rate, 0.0),
-            max(1000 * high[unknown.RATE] / rate - 1, 0.0),
-        ),
-    )
+    least, most = 1000 * low[unknown.RATE] - _DEPHASING_ERROR * dephasing_per_s, 1000 * high[unknown.RATE]
+    error = (max(1 - least / rate, 0.0), max(most / rate - 1, 0.0))
+    amplitude = float(np.nan_to_num(typical.amplitude[0]))
+    return replace(held, amplitude=amplitude, dephasing_per_s=dephasing_per_s, r2star_error=error)

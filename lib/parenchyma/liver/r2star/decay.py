@@ -47,29 +47,6 @@ class Decay:
     baseline: np.ndarray
 
 
-def _fastest_per_s(echo_times_ms: np.ndarray) -> float:
-    """The upper limit of every fit."""
-    return float(1000 * _LARGEST_FIRST_DROP / (echo_times_ms[1] - echo_times_ms[0]))
-
-
-def exponentials(r2star_per_s: np.ndarray, elapsed_ms: np.ndarray) -> np.ndarray:
-    """Evaluate exp(-R2* t).
-
-    Parameters
-    ----------
-    r2star_per_s : ndarray
-        Rates in 1/s, of any shape.
-    elapsed_ms : ndarray
-        The times t, in ms.
-
-    Returns
-    -------
-    ndarray
-        The rates' shape, with an axis of times added.
-    """
-    return np.exp(np.multiply.outer(r2star_per_s, elapsed_ms / -1000))
-
-
 def fat_signal(echo_times_ms: ArrayLike, field_strength_t: float) -> np.ndarray:
     """Evaluate c(TE), the signal of pure liver fat relative to water's, from a six-peak spectrum.
 
@@ -154,7 +131,8 @@ class _Search:
         self.shape, self.elapsed_s = shape, _column(echo_times_ms - echo_times_ms[0]) / 1000
         # A decay's shape changes evenly with log(R2* + 1 / duration), so the rates are spaced by that.
         self.first = _SLOWEST_PER_S + 1 / float(self.elapsed_s[-1, 0])
-        self.step = log1p((_fastest_per_s(echo_times_ms) - _SLOWEST_PER_S) / self.first) / (_SEARCH_RATES - 1)
+        self.fastest = _LARGEST_FIRST_DROP / float(self.elapsed_s[1, 0])
+        self.step = log1p((self.fastest - _SLOWEST_PER_S) / self.first) / (_SEARCH_RATES - 1)
         shapes = shape(_decays(self._rates(np.arange(_SEARCH_RATES)), self.elapsed_s))
         self.units = (shapes / np.sqrt(_dot(shapes, shapes))).astype(np.float32)
 
@@ -266,7 +244,7 @@ def fit_corrected(
     Decay
         Each pixel's parameters.
     """
-    scale, fastest = 1 + float(np.max(residue)), _fastest_per_s(echo_times_ms)
+    scale = 1 + float(np.max(residue))
     modulation, residue = _column(modulation / scale), _column(residue / scale)
     # The power above the floor needs no noise model, so the search can fit it for a start.
     search = _Search(echo_times_ms, lambda decays: np.square(modulation * decays + residue))
@@ -289,7 +267,7 @@ def fit_corrected(
             size, cross, pull = _dot(by_size, by_size) + 1e-9, _dot(by_size, by_rate), _dot(by_size, residual)
             bend = np.maximum(_dot(by_rate, by_rate) - cross * (cross / size), 1e-15)
             step, reach = (_dot(by_rate, residual) - cross * (pull / size)) / bend, 0.5 * rate + 20
-            rates[active] = (rate + step.clip(-reach, reach)).clip(0, fastest)
+            rates[active] = (rate + step.clip(-reach, reach)).clip(0, search.fastest)
             # The amplitude follows the step that the rate really took, and not the one that it was refused.
             step = rates[active] - rate
             growth = ((pull - cross * step) / size).clip(-0.5, 0.5)

@@ -10,17 +10,15 @@ of those is one hypothesis. It is fitted by Gauss-Newton steps and weighted by i
 approximation. So an effect that the echoes rule out drops away, and one that they cannot see widens R2*.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import log_softmax, ndtr, softmax
 
 from parenchyma.liver.r2star.decay import PROTON_MHZ_PER_T, fat_signal, fit_corrected
+from parenchyma.liver.r2star.noise import Noise
 
 # The unknowns. Rates are in 1/ms, the shift in ppm and dephasing in 1/ms^2.
-UNKNOWNS = range(10)
-LOG_S0, RATE, FAT, SHIFT, FAT_RATE, SLOW, SLOW_RATE, BIPOLAR, DEPHASING, LOG_FLOOR = UNKNOWNS
-Prior = list[tuple[float, float, float]]  # The weight, mean and SD of each Gaussian.
+LOG_S0, RATE, FAT, SHIFT, FAT_RATE, SLOW, SLOW_RATE, BIPOLAR, DEPHASING, LOG_FLOOR = _UNKNOWNS = range(10)
+_Prior = list[tuple[float, float, float]]  # The weight, mean and SD of each Gaussian.
 
 _NONE = (1.0, 0.0, 1e-9)
 # Most livers are lean. Magnitudes cannot tell a fat fraction f from 1 - f, so all are mostly water.
@@ -53,34 +51,14 @@ _STEEP_FIRST_FALL = 1.15
 _OPTIMISM, _HOPELESS, _SETTLED, _MOST_STEPS = 2.0, 7.0, 0.02, 12
 
 
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """The fitted hypotheses, as a sum of Gaussians.
-
-    Attributes
-    ----------
-    weights : ndarray
-        Each one's probability.
-    means, sds : ndarray
-        Its unknowns, with axes (hypothesis, unknown).
-    residual : ndarray
-        The decay less the most probable one's fit, in image units.
-    """
-
-    weights: np.ndarray
-    means: np.ndarray
-    sds: np.ndarray
-    residual: np.ndarray
-
-    def quantiles(self) -> np.ndarray:
-        """Find the 2.5, 50 and 97.5% points by bisection, with axes (point, unknown)."""
-        means, sds = self.means.T, self.sds.T
-        low, high = (means - 2 * sds).min(axis=1), (means + 2 * sds).max(axis=1)
-        points, levels = np.tile((low + high) / 2, (3, 1)), np.array([[0.025], [0.5], [0.975]])
-        for halving in range(2, 15):
-            below = ndtr((points[..., None] - means) / sds) @ self.weights
-            points += np.copysign((high - low) / 2**halving, levels - below)
-        return points
+def _quantiles(weights: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+    """Of a sum of Gaussians, by bisection. Their means and SDs have axes (unknown, hypothesis)."""
+    low, high = (means - 2 * sds).min(axis=1), (means + 2 * sds).max(axis=1)
+    points, levels = np.tile((low + high) / 2, (3, 1)), np.array([[0.025], [0.5], [0.975]])
+    for halving in range(2, 15):
+        below = ndtr((points[..., None] - means) / sds) @ weights
+        points += np.copysign((high - low) / 2**halving, levels - below)
+    return points
 
 
 def readout_signs(echo_times_ms: np.ndarray) -> np.ndarray:
@@ -115,7 +93,7 @@ class _Model:
         t, last_ms = self.times_ms, self.times_ms[-1, 0]
         # Sines are many times quicker in single precision.
         phase = (self.fat_phase + shift * self.radians_per_ppm).astype(np.float32)
-        fat = self.fat_size * np.exp(-fat_rate * t)
+        fat = self.fat_size * np.exp(-np.maximum(fat_rate, -1 / last_ms) * t)
         in_phase, fat_power = fat * np.cos(phase), fat * fat
         along_fat = (1 - f) * in_phase + f * fat_power
         along_water = (1 - f) + f * in_phase
@@ -125,7 +103,7 @@ class _Model:
         lasting = np.exp(shared - np.maximum(slow_rate, 0) * t)
         clean, floor_power = beat * fast + slow * lasting, np.exp(2 * log_floor)
         curve = np.sqrt(clean * clean + floor_power)
-        by, by_beat = np.empty((len(UNKNOWNS), *curve.shape)), fast / beat
+        by, by_beat = np.empty((len(_UNKNOWNS), *curve.shape)), fast / beat
         by[LOG_S0], by[RATE] = clean, -t * beat * fast
         by[FAT], by[FAT_RATE] = by_beat * (along_fat - along_water), by_beat * f * -t * along_fat
         by[SHIFT] = by_beat * (f * (f - 1)) * fat * np.sin(phase) * self.radians_per_ppm
@@ -136,7 +114,15 @@ class _Model:
         return curve, by
 
 
-def _hypotheses(priors: list[Prior]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _floor_prior(noise: Noise) -> _Prior:
+    """Near the darkest that the scan shows, unless that is still signal, or the liver's noise is scaled."""
+    least, most = np.log(noise.floor_range)
+    spread = (most - least) / 3.5
+    near = (0.95 - spread, most - spread / 4, 0.07 + spread / 8)
+    return [near, (0.05 + spread, (least + most) / 2, np.hypot(spread, 0.4))]
+
+
+def _hypotheses(priors: list[_Prior]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The log weight, means and SDs of every combination of one Gaussian from each prior."""
     choices = np.indices([len(prior) for prior in priors]).reshape(len(priors), -1)
     weights, means, sds = np.array([np.array(p)[chosen] for p, chosen in zip(priors, choices, strict=True)]).T
@@ -157,14 +143,8 @@ def _starts(centres: np.ndarray, signal: np.ndarray, times_ms: np.ndarray) -> np
 
 
 def fit_posterior(
-    curve: np.ndarray,
-    echo_times_ms: np.ndarray,
-    noise_sd: float,
-    floor_prior: Prior,
-    *,
-    field_t: float,
-    fit_fat: bool,
-) -> Posterior:
+    curve: np.ndarray, echo_times_ms: np.ndarray, noise_sd: float, noise: Noise, field_t: float, fit_fat: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Fit the full model to one pooled decay.
 
     Parameters
@@ -175,8 +155,8 @@ def fit_posterior(
         The echo times, in ms.
     noise_sd : float
         The noise SD of each of the curve's points.
-    floor_prior : list of tuple
-        The weight, mean and SD of each Gaussian in the prior of the floor's logarithm, the likeliest first.
+    noise : Noise
+        The scan's noise, which gives the floor's prior.
     field_t : float
         The field strength, in tesla.
     fit_fat : bool
@@ -184,9 +164,12 @@ def fit_posterior(
 
     Returns
     -------
-    Posterior
-        The probable hypotheses.
+    quantiles : ndarray
+        The 2.5, 50 and 97.5% points of each unknown, with axes (point, unknown).
+    residual : ndarray
+        The decay less the most probable hypothesis's fit, in image units.
     """
+    floor_prior = _floor_prior(noise)
     floor = min(np.exp(floor_prior[0][1]), curve.min() or np.inf)
     plain = fit_corrected(curve[None], echo_times_ms, np.ones(len(curve)), floor=floor, sigma=0)
     rate = float(np.nan_to_num(plain.r2star_per_s[0])) / 1000
@@ -219,7 +202,9 @@ def fit_posterior(
         excess = max(squares.min() / max(len(curve) - 4, 1), 1.0) if step else 1.0
         slopes *= scales.T.copy()[:, None]
         slopes *= np.divide(excess**-0.5, errors.T, order="C")
-        precision = np.einsum("ieh,jeh->ijh", slopes, slopes).T + np.eye(len(UNKNOWNS))
+        precision = np.einsum("ieh,jeh->ijh", slopes, slopes).T
+        # The prior adds 1 to the diagonal, or more where rounding would lose that and leave no inverse.
+        precision[:, _UNKNOWNS, _UNKNOWNS] += 1 + 1e-12 * precision.diagonal(axis1=1, axis2=2)
         pull = np.einsum("ieh,eh->hi", slopes, misfit.T.copy()) / excess**0.5 - strayed
         move = np.linalg.solve(precision, pull[..., None])[..., 0]
         if step:
@@ -239,4 +224,4 @@ def fit_posterior(
         unknowns = unknowns + move / np.maximum(length.max(axis=1, keepdims=True), 1)
     kept = np.flatnonzero(evidence > evidence.max() - _HOPELESS)
     sds = scales[kept] * np.sqrt(np.linalg.inv(precision[kept]).diagonal(axis1=1, axis2=2))
-    return Posterior(softmax(evidence[kept]), unknowns[kept], sds, curve - fitted[:, evidence.argmax()])
+    return _quantiles(softmax(evidence[kept]), unknowns[kept].T, sds.T), curve - fitted[:, evidence.argmax()]

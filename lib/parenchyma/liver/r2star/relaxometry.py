@@ -12,12 +12,7 @@ from parenchyma.liver.calibration import Model
 from parenchyma.liver.pixels import quantile
 from parenchyma.liver.r2star.bound import Range, find_range, surrounding_signal
 from parenchyma.liver.r2star.confounders import Confounders, estimate_confounders
-from parenchyma.liver.r2star.decay import (
-    Decay,
-    exponentials,
-    fit_exponential,
-    fit_offset,
-)
+from parenchyma.liver.r2star.decay import Decay, fit_exponential, fit_offset
 from parenchyma.liver.r2star.noise import expected_magnitude
 from parenchyma.liver.r2star.tiles import tile_numbers, tile_power
 from parenchyma.liver.roi.selection import (
@@ -98,7 +93,7 @@ class R2StarFit:
             The signal in image units, with axes (pixel, time).
         """
         decay = self.decay
-        shapes = exponentials(decay.r2star_per_s[pixels], times_ms - self.echo_times_ms[0])
+        shapes = np.exp(np.outer(decay.r2star_per_s[pixels], self.echo_times_ms[0] - times_ms) / 1000)
         if (shared := self.confounders) is None:
             return decay.amplitude[pixels][:, None] * shapes + decay.baseline[pixels][:, None]
         modulation, residue = shared.factors(times_ms)
@@ -214,7 +209,7 @@ def _clean_pixels(region: RoiSignal) -> np.ndarray:
             f"The scan is zero in {1 - filled.mean():.0%} of the ROI, which must lie inside the liver. "
             "Check that it was drawn on this scan."
         )
-    clean = filled & ~region.traces
+    clean = filled & ~region.contrast.traces
     return np.flatnonzero(clean if clean.any() else filled)
 
 
@@ -224,17 +219,8 @@ def _tiles(region: RoiSignal, numbers: np.ndarray, pixels: np.ndarray) -> tuple[
 
 def _pooled(region: RoiSignal, fat_suppressed: bool) -> tuple[np.ndarray, np.ndarray, Confounders]:
     """The power and pixel counts of the ROI's blood-free tiles, and the confounders that they show."""
-    echoes = region.echoes
     power, counts = _tiles(region, tile_numbers(region.mask.array, _TILE_PIXELS), _clean_pixels(region))
-    shared = estimate_confounders(
-        power,
-        counts,
-        echoes.echo_times_ms,
-        region.noise,
-        field_t=echoes.field_strength_t,
-        fat_suppressed=fat_suppressed or echoes.fat_suppressed,
-    )
-    return power, counts, shared
+    return power, counts, estimate_confounders(power, counts, region.echoes, region.noise, fat_suppressed)
 
 
 def _slice_bounds(
@@ -259,10 +245,8 @@ def _fit(model: Model, region: RoiSignal, power: np.ndarray, shared: Confounders
         clear = quantile(power.T) > (TRUNCATION_LEVEL * shared.floor) ** 2
         times_ms = times_ms[: np.flatnonzero(clear).max(initial=1) + 1]
         decay = fit_exponential(signal[:, : len(times_ms)], times_ms)
-    held_fixed = shared if model == "corrected" else None
-    return R2StarFit(
-        model, decay, times_ms, roi_map(region.mask, decay.r2star_per_s), region.input_grid, held_fixed
-    )
+    rates, held_fixed = roi_map(region.mask, decay.r2star_per_s), shared if model == "corrected" else None
+    return R2StarFit(model, decay, times_ms, rates, region.input_grid, held_fixed)
 
 
 @stage

@@ -64,10 +64,8 @@ def _is_dome(found: Candidate) -> bool:
 def _is_plausible(found: Candidate) -> bool:
     """Whether a candidate has a liver's size, in a trunk."""
     section, pixels = found.section, found.region.sum()
-    if not section.axial:
-        return not is_dark(
-            section, found.region
-        )  # In a coronal slice, so dark a liver merges with the lung above it.
+    if not section.axial:  # So dark a liver merges with the lung above it.
+        return not is_dark(section, found.region)
     deep_mm, wide_mm = section.body.shape * section.pixel_mm
     if deep_mm > _HEAD_ASPECT * wide_mm:
         return False

@@ -37,6 +37,7 @@ _SLOWEST_LIVER_PER_S = 12.0  # About half the R2* of a liver with no iron.
 _GAS_SIGNAL = 0.3  # Of the first echo of the liver in the same slice.
 _LUNG = "it is as dark as lung, and lies in one of two dark fields as a lung does"
 _GAS = "it is as dark as lung or bowel gas, and the liver beside it is not"
+_NO_TRUNK = "the scan shows separate objects, such as breasts, limbs or bottles, and no trunk"
 _OUTSIDE = "most of it lies outside the trunk"
 _coarse_section = stage(cross_section)
 
@@ -192,13 +193,10 @@ def check_roi(echoes: EchoSeries, noise: Noise, roi: np.ndarray, found: Candidat
     whole = roi[index, step // 2 : rows : step, step // 2 : columns : step].astype(int)
     labels = whole[section.box]
     region, bottles = (labels > 0) & section.body, _featureless_objects(section)
-    not_liver = None
     if section.twin_fraction > _TWIN_FRACTION or bottles > 1 or (bottles and found):
-        not_liver = "the scan shows separate objects, such as breasts, limbs or bottles, and no trunk"
-    elif section.axial and region.any() and is_lung(section, region):
-        not_liver = _LUNG
-    if not_liver:
-        return RoiCheck(not_liver, (not_liver,))
+        return RoiCheck(_NO_TRUNK, (_NO_TRUNK,))
+    if section.axial and region.any() and is_lung(section, region):
+        return RoiCheck(_LUNG, (_LUNG,))
     if bottles:
         return RoiCheck(doubts=("the object is as featureless as a bottle",))
     if _is_cropped(section, whole.shape[1]) or not whole.any():

@@ -39,10 +39,8 @@ _WEAK_ECHO = 0.2  # An echo below this fraction of the brightest is too noisy to
 
 def _echo_groups(count: int) -> np.ndarray:
     """(group, echo) weights: the first three echoes alone, since fat and iron show there, then two means."""
-    groups = [
-        group for group in np.split(np.arange(count), [1, 2, 3, max(4, (count + 2) // 2)]) if group.size
-    ]
-    return np.array([np.bincount(group, minlength=count) / group.size for group in groups], np.float32)
+    groups = np.split(np.arange(count), [1, 2, 3, max(4, (count + 2) // 2)])
+    return np.array([np.bincount(one, minlength=count) / one.size for one in groups if one.size], np.float32)
 
 
 def _filled_along(mask: np.ndarray, axis: int) -> np.ndarray:
@@ -204,10 +202,8 @@ class Section:
     def search_area(self) -> np.ndarray:
         """Where liver can lie: inside the wall, and clear of the spine and spleen, which also store iron."""
         row, column = self.position
-        spine, flank = (
-            (row > _SPINE_ROW) & (column > _SPINE_COLUMN),
-            (row > _FLANK_ROW) & (column > _FLANK_COLUMN),
-        )
+        spine = (row > _SPINE_ROW) & (column > _SPINE_COLUMN)
+        flank = (row > _FLANK_ROW) & (column > _FLANK_COLUMN)
         return self.inside_wall & ~(self.axial & (spine | flank))
 
     @cached_property
@@ -270,8 +266,9 @@ def cross_section(echoes: EchoSeries, index: int, noise: Noise, step: int = 1) -
     images, times_ms, pixel_mm = echoes.array[:, index], echoes.echo_times_ms, echoes.spacing_mm[1:] * step
     weights, (rows, columns) = _echo_groups(len(times_ms)), (n // step * step for n in images.shape[1:])
     # The first two groups are single echoes, and the last echo is carried behind the groups.
-    images = np.tensordot(np.vstack([weights, np.eye(len(times_ms), dtype="f4")[-1]]), images, 1)
-    images = block_mean(images[:, :rows, :columns].astype(np.float32, copy=False), (step, step))
+    with np.errstate(invalid="ignore"):
+        images = np.tensordot(np.vstack([weights, np.eye(len(times_ms), dtype="f4")[-1]]), images, 1)
+        images = block_mean(images[:, :rows, :columns], (step, step))
     images = gaussian(np.where(np.isfinite(images), images, 0).clip(0), (0, *_SMOOTHING_MM / pixel_mm))
     first, second, last = images[0], images[1], images[-1]
     tissue = _foreground(first, second, last, noise)

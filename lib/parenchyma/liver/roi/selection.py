@@ -15,7 +15,7 @@ from parenchyma.liver.r2star.noise import Noise, estimate_noise
 from parenchyma.liver.roi.automatic import find_roi
 from parenchyma.liver.roi.checks import check_roi
 from parenchyma.liver.settings import Polygon
-from parenchyma.liver.vessels.blood import LateContrast, blood_traces, late_contrast
+from parenchyma.liver.vessels.blood import LateContrast, late_contrast
 from parenchyma.masks import label_image, on_same_voxels, place_mask
 from parenchyma.reuse import stage
 
@@ -46,21 +46,17 @@ class UprightScan:
 
 
 @dataclass(frozen=True, eq=False)
-class RoiSignal:
-    """An ROI and the signal of its pixels, in the order of `array[mask.array]`.
+class RoiSignal(UprightScan):
+    """An `UprightScan`, an ROI on it and the signal of its pixels, in the order of `array[mask.array]`.
 
     Attributes
     ----------
-    echoes, noise, input_grid
-        Those of the `UprightScan`.
     mask : Volume
         The ROI, on the upright scan.
     signal : ndarray
         Magnitudes with axes (pixel, echo).
     contrast : LateContrast
-        How bright each pixel stays at late echoes.
-    traces : ndarray of bool
-        For each pixel, whether it may hold some blood.
+        How bright each pixel stays at late echoes, and which hold traces of blood.
     source : {"given", "automatic", "polygon"}
         Where the ROI came from.
     flags : tuple of Flag
@@ -71,13 +67,9 @@ class RoiSignal:
         What shows that the ROI is not liver, if anything does. It then gets no LIC.
     """
 
-    echoes: EchoSeries
-    noise: Noise
-    input_grid: Grid
     mask: Volume
     signal: np.ndarray
     contrast: LateContrast
-    traces: np.ndarray
     source: Literal["given", "automatic", "polygon"]
     flags: tuple[Flag, ...]
     labels: Volume | None = None
@@ -142,21 +134,8 @@ def _labels(image: Volume, echoes: EchoSeries, name: str) -> Volume:
     return on_same_voxels(labels, echoes.grid) or labels.on(echoes.grid, labels=True)
 
 
-def named_labels(labels: Volume, liver_labels: tuple[int, ...] | int) -> list[int]:
-    """Check the setting `liver_labels` against a label image.
-
-    Parameters
-    ----------
-    labels : Volume
-        The labels.
-    liver_labels : int or tuple of int
-        Those that are liver. A scan need not show them all.
-
-    Returns
-    -------
-    list of int
-        The same, as a list.
-    """
+def _named_labels(labels: Volume, liver_labels: tuple[int, ...] | int) -> list[int]:
+    """A scan need not show all the labels that are named as liver, but it must show one."""
     named, present = np.ravel(liver_labels).tolist(), np.unique(labels.array[labels.array > 0]).tolist()
     if not set(named).intersection(present):
         raise InputError(f"liver_labels is {named}, but the labels are {present!r:.80}. Name one of those.")
@@ -263,8 +242,9 @@ def choose_region(
             parts, inside = labels, labels.array > 0
             not_liver = "no liver was found in the scan" if check and liver_labels is None else None
     labels = labels or parts
-    if parts and parts is labels and liver_labels is not None:
-        inside = np.isin(parts.array, named_labels(parts, liver_labels))
+    if labels and liver_labels is not None:
+        named = _named_labels(labels, liver_labels)
+        inside = np.isin(labels.array, named) if parts is labels else inside
     mask = Volume(edit.apply(inside), echoes.grid)
     held = np.where(mask.array, parts.array.clip(1), 0) if parts else mask.array
     if parts and (count := np.unique(held[inside & mask.array]).size) > 1:
@@ -276,17 +256,6 @@ def choose_region(
         if verdict.doubts and not (source == "automatic" and flags):
             flags.append(flag("roi_doubtful", seen="; ".join(verdict.doubts), advice=_ADVICE))
     contrast = late_contrast(signal.T, mask)
-    traces = blood_traces(contrast, mask.array)
     return RoiSignal(
-        echoes,
-        scan.noise,
-        scan.input_grid,
-        mask,
-        signal,
-        contrast,
-        traces,
-        source,
-        tuple(flags),
-        labels,
-        not_liver,
+        echoes, scan.noise, scan.input_grid, mask, signal, contrast, source, tuple(flags), labels, not_liver
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from parenchyma.clustering.fcm import fuzzy_c_means, update_memberships
 from parenchyma.liver.pixels import evenly_sampled, quantile
-from parenchyma.liver.r2star.decay import exponentials, fit_offset
+from parenchyma.liver.r2star.decay import fit_offset
 from parenchyma.liver.vessels.blood import LEAST_SIGNAL, NearbyMean
 from parenchyma.liver.vessels.fcm import RoiClusters
 from parenchyma.reuse import stage
@@ -36,7 +36,7 @@ def _without_floor(signals: np.ndarray, sample: np.ndarray, times_ms: np.ndarray
 
 def _liver_in(vessel: np.ndarray, liver: np.ndarray, times_ms: np.ndarray) -> float:
     """The fraction of liver in the `vessel` curve, taken as a multiple of `liver` plus a slow decay."""
-    blood = exponentials(_BLOOD_RATES_PER_S, times_ms)
+    blood = np.exp(-np.outer(_BLOOD_RATES_PER_S, times_ms) / 1000)
     blood /= np.linalg.norm(blood, axis=1, keepdims=True)
     fractions = np.linspace(0, 0.7, 71)
     rest = vessel - fractions[:, None] * liver

@@ -29,11 +29,15 @@ class LateContrast:
         Whether it is dark enough to be typical parenchyma.
     gain : ndarray
         The first echo of the parenchyma around it, relative to the ROI's mean.
+    traces : ndarray of bool
+        Whether it holds some blood, or touches a pixel that does. A tenth of blood can halve a pixel's R2* in
+        an overloaded liver, and such pixels outnumber the vessels proper.
     """
 
     sds: np.ndarray
     parenchyma: np.ndarray
     gain: np.ndarray
+    traces: np.ndarray
 
 
 class NearbyMean:
@@ -90,7 +94,7 @@ def late_contrast(signals: np.ndarray, roi: Volume) -> LateContrast:
     Returns
     -------
     LateContrast
-        The contrast, and the parenchyma and gain that it is relative to.
+        The contrast, what it is relative to, and the traces of blood that it shows.
     """
     rows = np.array([signals[0], signals[len(signals) // 4 :].mean(axis=0)], np.float32)
     rows /= np.abs(rows[0]).mean() or 1
@@ -106,28 +110,11 @@ def late_contrast(signals: np.ndarray, roi: Volume) -> LateContrast:
         low, median = quantile(excess, [0.1587, 0.5]).tolist()
         contrast = (excess - median) / max(median - low, _LEAST_SD)
         parenchyma = contrast < _PARENCHYMA_CONTRAST
-    return LateContrast(contrast, parenchyma, gain)
+    return LateContrast(contrast, parenchyma, gain, _with_neighbours(contrast > _TRACE_CONTRAST, roi.array))
 
 
-def blood_traces(contrast: LateContrast, roi: np.ndarray) -> np.ndarray:
-    """Find the pixels that hold some blood, or touch one that does.
-
-    A tenth of blood can halve a pixel's R2* in an overloaded liver, and such pixels outnumber the vessels
-    proper. Their neighbours are taken by position and not by signal, so no bias is put in its place.
-
-    Parameters
-    ----------
-    contrast : LateContrast
-        The ROI's late-echo contrast.
-    roi : ndarray of bool
-        The mask that the pixels came from.
-
-    Returns
-    -------
-    ndarray of bool
-        One value for each pixel of the ROI.
-    """
-    bright = contrast.sds > _TRACE_CONTRAST
+def _with_neighbours(bright: np.ndarray, roi: np.ndarray) -> np.ndarray:
+    """Neighbours are taken by position and not by signal, so that leaving them out adds no bias."""
     image = np.zeros(roi.shape, bool)
     image[roi] = bright
     touching = dilate_by_box(image, np.array([0, 1, 1]))[roi]

@@ -85,11 +85,6 @@ class VesselExclusion:
         return roi_map(self.clusters.roi, ~self.is_vessel)
 
     @property
-    def membership(self) -> Volume:
-        """The vessel membership as a map, which is NaN outside the ROI."""
-        return roi_map(self.clusters.roi, self.pixel_membership)
-
-    @property
     def vessel_percent(self) -> float:
         """The percentage of the ROI that was excluded."""
         return 100 * float(self.is_vessel.mean())

@@ -34,13 +34,6 @@ def _without_gaps(rows: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _features(signals: np.ndarray, r2star_per_s: np.ndarray, fcm_type: FcmType) -> np.ndarray:
-    intensity = _normalised(signals)
-    if fcm_type == "1d":
-        return intensity[..., None, :]
-    return np.stack(np.broadcast_arrays(intensity, _normalised(r2star_per_s)), axis=-2)
-
-
 def _partition(features: np.ndarray) -> FuzzyPartition:
     """Two clusters at every echo, of which cluster 1 is the brighter, lower-iron one."""
     found = fuzzy_c_means(features)
@@ -131,7 +124,8 @@ class RoiClusters:
         ndarray
             Axes (..., feature, pixel): the intensity and, for "2d", the iron.
         """
-        return _features(self.signals[echo], self.r2star_per_s, _checked(fcm_type))
+        iron = [_normalised(self.r2star_per_s)] if _checked(fcm_type) == "2d" else []
+        return np.stack(np.broadcast_arrays(_normalised(self.signals[echo]), *iron), axis=-2)
 
     def partition(self, fcm_type: FcmType) -> FuzzyPartition:
         """Give one type's two clusters at every echo.
