@@ -24,7 +24,7 @@ _FEWEST_ECHOES_FOR_FAT = 5
 # Interpolation and filtering leave about this many pixels to each independent sample of the noise.
 _PIXELS_PER_SAMPLE = 2
 # An uneven field's decay is only roughly a Gaussian, and may add this much more to R2* than the fit finds.
-_DEPHASING_ERROR = 0.15
+_DEPHASING_ERROR = 0.05
 
 FloorSource = Literal["late echoes", "background", "curvature"]
 
