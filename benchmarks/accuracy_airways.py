@@ -2,7 +2,6 @@
 
     python -m benchmarks.accuracy_airways [MODEL.onnx]       score the shipped weights, or another model
     python -m benchmarks.accuracy_airways --penalty FOLDER   train with and without the penalty, and compare
-    python -m benchmarks.accuracy_airways MODEL.onnx --fine-tune OUT.onnx   the shipped weights' second stage
 
 Scores are on simulated subjects that no training run sees. The real scans need PARENCHYMA_DATA. `--penalty`
 needs the train extra and about ten minutes, and takes up the runs in FOLDER where they stopped.
@@ -28,7 +27,7 @@ from parenchyma.training import (
     simulated_scans,
     train,
 )
-from parenchyma.training.scans import FIRST_TRAINING_SEED, PatchSource, split_by_subject
+from parenchyma.training.scans import FIRST_TRAINING_SEED
 
 FIRST_SEED, SUBJECTS = 9000, 45
 GEOMETRIES = ("coronal", "axial", "isotropic")
@@ -132,45 +131,14 @@ def compare_penalty(folder: Path) -> None:
     print_scores(dict(sorted(tables.items())))
 
 
-def roughness(scan: LabelledScan) -> float:
-    """Low where the voxels are far finer than the true resolution."""
-    return np.abs(np.diff(scan.gas.array, 2)).mean() / np.abs(np.diff(scan.gas.array)).mean()
-
-
-def fine_tune(start: str, out: Path) -> None:
-    """Train on with radial scans among the rest, and then with the coarsest of them drawn more often."""
-    from parenchyma.training.loop import Trainer
-    from parenchyma.training.network import to_onnx
-
-    scans = simulated_scans(range(2 * FIRST_TRAINING_SEED, 2 * FIRST_TRAINING_SEED + 700), progress=True)
-    coarsest = sorted((scan for scan in scans if scan.gas.spacing_mm.min() >= 4.5), key=roughness)[:50]
-    mixed, _ = split_by_subject(scans, validation_share=0.04, seed=1)
-    for chosen, taken, settings in (
-        (mixed, 2000, TrainingSettings(start=start, seed=1, steps=5000, learning_rate=1.5e-3)),
-        (
-            scans[:400] + 3 * coarsest,
-            601,
-            TrainingSettings(start=str(out), seed=2, steps=750, learning_rate=7e-4),
-        ),
-    ):
-        trainer = Trainer(settings.replace(bfloat16=True), out.with_suffix(".pt"))
-        sources = [PatchSource.of(scan) for scan in chosen]
-        for step in range(taken):
-            trainer.step(step, sources)
-        out.write_bytes(to_onnx(trainer.unet))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("model", nargs="?")
     parser.add_argument("--penalty", type=Path, metavar="FOLDER")
-    parser.add_argument("--fine-tune", type=Path, metavar="OUT")
     arguments = parser.parse_args()
     if arguments.penalty:
         compare_penalty(arguments.penalty)
-    elif arguments.fine_tune:
-        fine_tune(arguments.model or "shipped", arguments.fine_tune)
     else:
         score_model(arguments.model)

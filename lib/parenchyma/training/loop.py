@@ -30,6 +30,11 @@ from parenchyma.training.settings import TrainingSettings
 _WARM_UP_FRACTION = 0.03
 _FREE_STATISTICS_FRACTION = 0.7
 _LARGEST_GRADIENT = 2.0
+# For each network: how a scan is made ready, how a batch is drawn from those, and the terms of the loss.
+_RECIPES: dict[str, tuple[Callable[..., Any], ...]] = {
+    "airway": (scans.PatchSource.of, scans.draw_batch, loss_terms),
+    "cavity": (cavity.source_of, cavity.draw_batch, cavity_loss_terms),
+}
 
 
 def _device(choice: str) -> torch.device:
@@ -60,10 +65,6 @@ class Trainer:
         The ONNX bytes of the checkpoint with the best mean Dice.
     """
 
-    source_of: Callable[[Any], Any]
-    draw_batch: Callable[..., tuple[np.ndarray, np.ndarray]]
-    loss_terms: Callable[..., dict[str, torch.Tensor]]
-
     def __init__(self, settings: TrainingSettings, checkpoint: Path) -> None:
         self.settings, self.checkpoint, self.device = settings, checkpoint, _device(settings.device)
         with torch.random.fork_rng(devices=[]):
@@ -75,21 +76,8 @@ class Trainer:
                     None if settings.start == "shipped" else settings.start, settings.network
                 )
         self.unet.to(self.device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload, unused-ignore]
-        self.optimiser: torch.optim.Optimizer
-        if settings.network == "cavity":
-            self.optimiser = Muon(self.unet.parameters())
-            self.source_of, self.draw_batch, self.loss_terms = (
-                cavity.source_of,
-                cavity.draw_batch,
-                cavity_loss_terms,
-            )
-        else:
-            self.optimiser = torch.optim.AdamW(self.unet.parameters(), weight_decay=0.02)
-            self.source_of, self.draw_batch, self.loss_terms = (
-                scans.PatchSource.of,
-                scans.draw_batch,
-                loss_terms,
-            )
+        self.optimiser = Muon(self.unet.parameters())
+        self.source_of, self.draw_batch, self.loss_terms = _RECIPES[settings.network]
         self.history: list[dict[str, Any]] = []
         self.best_model = b""
         if checkpoint.exists():

@@ -1,4 +1,4 @@
-"""The cavity network's optimiser."""
+"""The optimiser of both networks."""
 
 from collections.abc import Iterable
 

@@ -26,15 +26,15 @@ class TrainingSettings(CheckedValues):
         "Where the weights start: 'random', 'shipped', or the path of an ONNX file from an earlier run.",
     )
     channels: tuple[Count, Count, Count, Count] = setting(
-        (32, 48, 64, 128), "The width of each of the four levels, for a random start."
+        (16, 32, 64, 96), "The width of each of the four levels, for a random start."
     )
-    steps: Count = setting(9000, "The number of optimiser steps.")
+    steps: Count = setting(14000, "The number of optimiser steps.")
     batch_size: Count = setting(4, "The number of patches in each step.")
     patch: tuple[PatchSide, PatchSide, PatchSide] = setting(
         (32, 64, 64), "The size of a patch, in working voxels along (slice, row, column)."
     )
     learning_rate: Positive = setting(
-        4e-3, "AdamW's rate at the end of the warm-up. It then falls to zero along a cosine."
+        4e-3, "The rate at the end of the warm-up. It then falls to zero along a cosine."
     )
     penalty_weight: NonNegative = setting(
         5.0, "The weight of the mean airway probability in true lung. 0 turns the paper's penalty off."
@@ -43,9 +43,9 @@ class TrainingSettings(CheckedValues):
         1000, "How many subjects are simulated, when no sheet of labelled scans is given."
     )
     validation_share: Annotated[float, Meta(gt=0, lt=1)] = setting(
-        0.03, "The fraction of subjects held out to choose the best checkpoint."
+        0.04, "The fraction of subjects held out to choose the best checkpoint."
     )
-    checkpoint_steps: Count = setting(500, "Steps between checkpoints. Each is validated.")
+    checkpoint_steps: Count = setting(2000, "Steps between checkpoints. Each is validated.")
     seed: Index = setting(0, "The seed of the starting weights, the subjects, the split and the patches.")
     device: Literal["auto", "cpu", "cuda"] = setting(
         "auto", "'cpu', 'cuda', or 'auto' for a CUDA GPU when there is one."
@@ -97,9 +97,9 @@ class CavityTrainingSettings(TrainingSettings):
     network: ClassVar[str] = "cavity"
 
     channels: tuple[Count, Count, Count, Count] = setting(
-        (32, 48, 64, 96), "The width of each of the four levels, for a random start."
+        (16, 48, 64, 96), "The width of each of the four levels, for a random start."
     )
-    steps: Count = setting(5000, "The number of optimiser steps.")
+    steps: Count = setting(18000, "The number of optimiser steps.")
     batch_size: Count = setting(2, "The number of patches in each step.")
     patch: tuple[CavitySide, CavitySide, CavitySide] = setting(
         (80, 64, 80),
@@ -108,9 +108,9 @@ class CavityTrainingSettings(TrainingSettings):
     )
     penalty_weight: NonNegative = setting(0.0, "It has no effect, since this network labels no airways.")
     subjects: Annotated[int, Meta(ge=2)] = setting(
-        360, "How many subjects are simulated, when no sheet of labelled scans is given."
+        600, "How many subjects are simulated, when no sheet of labelled scans is given."
     )
     validation_share: Annotated[float, Meta(gt=0, lt=1)] = setting(
-        0.06, "The fraction of subjects held out to choose the best checkpoint."
+        0.07, "The fraction of subjects held out to choose the best checkpoint."
     )
-    checkpoint_steps: Count = setting(1000, "Steps between checkpoints. Each is validated.")
+    checkpoint_steps: Count = setting(2000, "Steps between checkpoints. Each is validated.")

@@ -176,6 +176,15 @@ def _dimming(rng: np.random.Generator, at: Sequence[np.ndarray], *, ultrashort: 
     return gain
 
 
+def _pulsation(rng: np.random.Generator, grid: Grid, at: Sequence[np.ndarray], image: np.ndarray) -> np.ndarray:
+    """Rippled ghosts of the beating heart, which cross the lungs along the phase-encoding axis."""
+    axis = rng.choice([axis for axis in range(3) if axis != grid.slice_axis])
+    heart = image * _blob(at, rng.normal((-25, -30, 15), 10), rng.uniform(35, 70, 3))
+    shifts = rng.uniform((-110, 20), (-20, 110)) / grid.spacing_mm[axis]
+    ghosts = sum(rng.uniform(0, 0.3) * np.roll(heart, int(shift), axis) for shift in shifts)
+    return ghosts * np.abs(_field(rng, grid, np.where(np.arange(3) == axis, 6, 25).tolist()))
+
+
 def _streaks(rng: np.random.Generator, grid: Grid, at: Sequence[np.ndarray]) -> np.ndarray:
     """Bands that come and go, as undersampled spokes and motion leave."""
     scale_mm = rng.uniform(15, 70, 3)
@@ -239,6 +248,8 @@ def scan_torso(
     if not ultrashort and rng.random() < 0.3:
         axis = rng.integers(3)
         image += uniform(0, 0.12) * np.roll(image, rng.integers(grid.shape[axis]), axis)
+    if not ultrashort and rng.random() < 0.35:
+        image += _pulsation(rng, grid, at, image)
     if ultrashort or rng.random() < 0.15:
         image += level * uniform(0, 0.2) * (1 + 0.4 * _field(rng, grid, uniform(30, 90)))
     if ultrashort or rng.random() < 0.3:

@@ -68,7 +68,7 @@ def _starburst(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
 def _radial_image(rng: np.random.Generator, phantom: GasPhantom, snr: float) -> np.ndarray:
     """Keep a small ball of k-space and zero-fill it, so that the true resolution is as coarse as 24 mm."""
     clean, voxel_mm = phantom.gas.array, float(phantom.gas.spacing_mm[0])
-    resolution_mm = max(voxel_mm, rng.uniform(0.35, 1) * min(24 * phantom.options.size, 4 * voxel_mm))
+    resolution_mm = max(voxel_mm, rng.uniform(0.12, 1) ** 0.5 * min(24 * phantom.options.size, 4 * voxel_mm))
     frequencies = np.ix_(*[fft.fftfreq(n, voxel_mm) * 2 * resolution_mm for n in clean.shape])
     radius = np.sqrt(sum(frequency**2 for frequency in frequencies))
     response = (radius <= 1) * (1 - rng.random() ** 2 * np.sin(np.pi / 2 * radius) ** 2)
