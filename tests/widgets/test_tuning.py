@@ -17,7 +17,8 @@ def pictures(widget):
 
 
 def test_a_cutoff_that_crosses_p_l_changes_the_option_the_picture_and_vdp(lung):
-    widget = pa.widgets.lung_cutoffs(lung)
+    low, high = (pa.lung.reanalyze(lung, lung.settings.replace(option=one)).defects.array for one in "AC")
+    widget = pa.widgets.lung_cutoffs(lung).show_slice(int((low != high).sum(axis=(1, 2)).argmax()))
     move(widget, "p_l_cutoffs_percent", [0.1, 0.30000000000000004])
     severe, seen = widget.result, pictures(widget)
     move(widget, "p_l_cutoffs_percent", [28, 29])
