@@ -10,7 +10,7 @@ needs the train extra and about ten minutes, and takes up the runs in FOLDER whe
 import argparse
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -46,15 +46,24 @@ SHORT_RUN = TrainingSettings(
 )
 
 
-def usual_scans() -> list[LabelledScan]:
+def usual_phantoms(**changes: float) -> Iterator[pa.phantoms.GasPhantom]:
     """Adults under the phantom's three default protocols, with VDP 0 to 50 and SNR 10 to 40."""
-    scans = []
     for seed in range(FIRST_SEED, FIRST_SEED + SUBJECTS):
         vdp, snr = np.random.default_rng(seed).uniform((0, 10), (50, 40))
-        geometry = GEOMETRIES[seed % 3]
-        phantom = pa.phantoms.simulate_gas(seed, geometry=geometry, vdp_percent=vdp, snr=snr)
-        scans.append(LabelledScan.from_phantom(geometry, phantom))
-    return scans
+        options = {"geometry": GEOMETRIES[seed % 3], "vdp_percent": vdp, "snr": snr}
+        yield pa.phantoms.simulate_gas(seed, **options | changes)
+
+
+def usual_scans() -> list[LabelledScan]:
+    return [LabelledScan.from_phantom(scan.options.geometry, scan) for scan in usual_phantoms()]
+
+
+def best_threshold_dice(scan: pa.phantoms.GasPhantom) -> float:
+    """What a threshold reaches when the shading, the airways and its own best level are known."""
+    signal, truth = scan.gas.array / scan.bias_field.array * ~scan.airways.array, scan.ventilated.array
+    return max(
+        dice(signal > level, truth) for level in np.median(signal[truth]) * np.arange(0.35, 0.75, 0.025)
+    )
 
 
 def random_scans(first_seed: int, *, radial: bool) -> list[LabelledScan]:
@@ -110,6 +119,8 @@ def score_model(model: str | None) -> None:
     by_geometry = {f"  {geometry}": usual.loc[[geometry]] for geometry in GEOMETRIES}
     wider = {"hard": evaluate(hard_scans(), model), "radial": evaluate(radial_scans(), model)}
     print_scores({"usual": usual, **by_geometry, **wider})
+    best = np.median([best_threshold_dice(scan) for scan in usual_phantoms(snr=1000)])
+    print(f"Median lung Dice of the usual set's best threshold, with no noise or shading: {best:.3f}\n")
     if folder := os.environ.get("PARENCHYMA_DATA"):
         print_real_scans(Path(folder), model)
 
