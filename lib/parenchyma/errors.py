@@ -81,6 +81,26 @@ def check_type(name: str, value: object, kind: Any) -> None:
     )
 
 
+def as_list(given: object, name: str) -> list[Any]:
+    """Refuse a single value where several are needed, so that text is not taken letter by letter.
+
+    Parameters
+    ----------
+    given : object
+        The argument.
+    name : str
+        The argument's name, for the message.
+
+    Returns
+    -------
+    list
+        Its items.
+    """
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise InputError(f"{name} must be a list, but got {given!r:.60}. Put a single one in brackets.")
+    return list(given)
+
+
 def some(names: Iterable[str]) -> str:
     """List the first six names for a message.
 

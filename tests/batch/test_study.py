@@ -172,6 +172,14 @@ def test_an_open_study_never_writes_the_rows_of_an_older_sheet(sheet_of, tmp_pat
     assert study.run().table["case"].tolist() == ["a", "b"]
 
 
+def test_one_name_is_not_taken_letter_by_letter(sheet_of, tmp_path):
+    sheet = sheet_of("case,gas", "a,nowhere", "b,nowhere", "ab,nowhere")
+    with pytest.raises(pa.InputError, match="only must be a list"):
+        pa.batch.Study(sheet, tmp_path / "out", only="ab")
+    with pytest.raises(pa.InputError, match="only must be a list"):
+        pa.batch.Study(sheet, tmp_path / "out").run(only="ab")
+
+
 def test_outputs_stay_apart_from_the_sheet_and_the_scans(sheet_of):
     sheet = sheet_of("case,echoes", "echoes,echoes")
     with pytest.raises(pa.InputError, match="inside its echoes input"):

@@ -234,6 +234,7 @@ def test_cohort_cutoffs_are_the_two_thirds_point_and_otsus_threshold():
     [
         ([1, 2, 3], "at least 6"),
         ([1, 2, 3, 4, 5, np.nan], "of which 5"),
+        ([1, 2, 3, 4, 5, "failed"], "must be a number.*failed"),
         ([1, 2, 30, 31, 32, 33], "not below"),
     ],
 )

@@ -38,6 +38,15 @@ def test_scans_are_in_date_order_and_a_bound_makes_only_a_bounded_change(table):
     assert "lower bound in 3 cases" in found.notes[0]
 
 
+@pytest.mark.parametrize("times", [("T14:30:00", "T09:05:00"), (" 2:30 PM", " 9:05 AM")])
+def test_scans_of_one_day_are_in_the_order_of_their_times(table, times):
+    dates = [f"2024-01-01{time}" for time in times] + ["2023-12-31 23:00"]
+    found = stats.follow_up(table[:3].assign(date=dates)).table
+    assert found["case"].tolist() == list("bcd")
+    assert found["days"].tolist()[1:] == [1, 0]
+    assert found["change_mg_per_g"].iloc[-1] == -8
+
+
 def test_a_new_protocol_is_flagged_and_rounding_is_not(table):
     changes = stats.follow_up(table).table["protocol_change"].tolist()
     assert changes == ["", "", "", "field strength 1.49 to 2.89 T", "echo times"]

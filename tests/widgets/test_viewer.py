@@ -113,6 +113,8 @@ def test_planes_echoes_and_the_probe(scans):
         (lambda: pa.plots.montage(volume(), around=np.ones((5, 40, 20), bool)), "has the shape"),
         (lambda: pa.plots.montage(volume(), indices=[5]), "no slice 5"),
         (lambda: pa.plots.side_by_side({"gas": volume().array}, same_window=True), "Volume"),
+        (lambda: pa.plots.side_by_side({}), "no panels"),
+        (lambda: pa.plots.change.visits_in_a_row({}), "no comparisons"),
     ],
 )
 def test_refusals(call, message):

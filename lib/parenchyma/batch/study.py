@@ -25,7 +25,7 @@ from parenchyma.batch.identity import check_same_study, follow_renames
 from parenchyma.batch.jobs import Failure, as_failure, record_failure, run_job
 from parenchyma.batch.kernels import open_executor
 from parenchyma.batch.summary import Summary
-from parenchyma.errors import InputError, unknown_name
+from parenchyma.errors import InputError, as_list, unknown_name
 from parenchyma.io.saving import as_path, unused_name
 from parenchyma.io.study import case_folder
 from parenchyma.io.study.case import Case
@@ -112,7 +112,7 @@ class Study:
             name: str(as_path(path).absolute()) for name, path in paths.items() if path
         }
         self._given |= {"overrides": dict(overrides or {})} if sheet or overrides else {}
-        self._only = None if only is None else set(only)
+        self._only = None if only is None else set(as_list(only, "only"))
         self._summary, self._changes = Summary(), Changes()
         self._entries: dict[str, StudyCase] = {}
         self._counted: tuple[object, str] | None = None
@@ -267,6 +267,7 @@ class Study:
         Study
             This study. A case that fails does not stop the others: see `failed`.
         """
+        only = only and as_list(only, "only")
         with _locked(self.out, _BATCH_WAITS_S):
             self.notices = []
             _clear_abandoned(self.out)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from parenchyma.errors import InputError
+from parenchyma.errors import InputError, as_list
 from parenchyma.lung.binning import normalising_signal, reference_edges
 from parenchyma.lung.methods import binned_histogram
 from parenchyma.lung.normal import upper_limit_percent
@@ -40,7 +40,10 @@ def cohort_cutoffs(p_l_percent: Iterable[float], *, lightly_diseased: float = 2 
     """
     if not 0 < lightly_diseased < 1:
         raise InputError(f"lightly_diseased is {lightly_diseased}. Give a fraction between 0 and 1.")
-    values = np.sort(np.array(list(p_l_percent), dtype=float))
+    try:
+        values = np.sort(np.array(as_list(p_l_percent, "p_l_percent"), dtype=float))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Each P_L must be a number: {error}") from None
     if values.size < _FEWEST_SCANS or not ((values >= 0) & (values <= 100)).all():
         raise InputError(
             f"Cutoffs need at least {_FEWEST_SCANS} P_L values, each from 0 to 100; got {values.size}, of "

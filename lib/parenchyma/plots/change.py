@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from parenchyma.errors import check_type
+from parenchyma.errors import InputError, check_type
 from parenchyma.image.volume import Volume
 from parenchyma.lung.change.classes import NEW, PERSISTENT, RESOLVED
 from parenchyma.lung.change.comparison import Comparison
@@ -90,6 +90,8 @@ def visits_in_a_row(comparisons: Mapping[str, Comparison], index: int | None = N
         One row of pictures.
     """
     check_type("comparisons", comparisons, Mapping)
+    if not comparisons:
+        raise InputError("There are no comparisons to draw. Give at least one.")
     first = next(iter(comparisons.values()))
     titled = {"earlier visit": Panel(first.before.ventilation, (), WINDOW)}
     for name, found in comparisons.items():

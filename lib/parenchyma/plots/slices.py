@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from parenchyma.errors import check_type
+from parenchyma.errors import InputError, check_type
 from parenchyma.image.grid import UPRIGHT_AXES
 from parenchyma.image.morphology import bounding_box
 from parenchyma.image.volume import Volume
@@ -190,6 +190,8 @@ def side_by_side(
     Figure
         One row of panels, with a legend.
     """
+    if not panels:
+        raise InputError("There are no panels to draw. Give at least one.")
     pairs = {title: panel if isinstance(panel, tuple) else (panel, ()) for title, panel in panels.items()}
     for title, (volume, _) in pairs.items():
         check_type(f"{title!r}", volume, Volume)

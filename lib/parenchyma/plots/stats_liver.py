@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from parenchyma.errors import check_type, unknown_name
+from parenchyma.errors import as_list, check_type, unknown_name
 from parenchyma.grades import GRADE_EDGES_MG_PER_G, GRADES, grade_names
 from parenchyma.plots.layers import BLUE, GREEN, ORANGE, RED, YELLOW
 from parenchyma.plots.stats_layout import (
@@ -23,7 +23,6 @@ from parenchyma.plots.stats_layout import (
 )
 from parenchyma.plots.style import tidy
 from parenchyma.stats.liver_follow_up import FollowUp
-from parenchyma.stats.selection import as_list
 from parenchyma.stats.tables import Analysis, Collection, Summary
 
 _GRADE_COLOURS = dict(zip(GRADES, (GREEN, BLUE, YELLOW, ORANGE, RED), strict=True))

@@ -22,6 +22,7 @@ _BY_ORDER = {
     "ymd": ("%y %m %d", "%y %b %d"),
 }
 _TIME_OF_DAY = re.compile(r"[T\s]+\d{1,2}:\d\d.*")
+_CLOCK = r"[T\s](\d{1,2}:\d\d(?::\d\d)?(?:\s*[AaPp][Mm])?)"
 _YEARS = range(1970, 2100)
 # Headers round these differently from one scan to the next.
 _SAME_FIELD_T, _SAME_ECHO_MS = 0.05, 0.02
@@ -121,7 +122,7 @@ def _since(before: pd.Series, after: pd.Series) -> dict[str, object]:
     kind = _CHANGE_IS[before["is_lower_bound"], after["is_lower_bound"]]
     change = after["lic_mg_per_g"] - before["lic_mg_per_g"]
     return {
-        "days": (after["date"] - before["date"]).days,
+        "days": (after["date"].date() - before["date"].date()).days,
         "change_is": kind,
         "change_mg_per_g": np.nan if kind == "unknown" else change,
         "protocol_change": _protocol_changes(before, after),
@@ -144,6 +145,10 @@ def _iron(cases: Cases, prefix: str) -> pd.DataFrame:
 
 def _scans(cases: Cases, prefix: str, date_order: DateOrder | None) -> pd.DataFrame:
     dates = _parse_dates(cases.rows["date"], order=date_order)
+    clock = pd.to_datetime(
+        cases.rows["date"].str.extract(_CLOCK, expand=False), format="mixed", errors="coerce"
+    )
+    dates += (clock - clock.dt.normalize()).fillna(pd.Timedelta(0))
     scans = pd.DataFrame({"subject": cases.subjects, "date": dates}).join(_iron(cases, prefix))
     return scans.assign(field=cases.text("field_strength_t"), echoes=cases.text("echo_times_ms"))
 

@@ -8,12 +8,12 @@ from functools import partial
 
 import pandas as pd
 
-from parenchyma.errors import InputError, unknown_name
+from parenchyma.errors import InputError, as_list, unknown_name
 from parenchyma.grades import PAPER_GRADE_EDGES_MG_PER_G, iron_grade
 from parenchyma.stats.agreement import BlandAltman, bland_altman
 from parenchyma.stats.cases import OTHER, Cases, NotEnoughData, Table, as_numbers
 from parenchyma.stats.comparisons import MannWhitney, PairedT, mann_whitney, paired_t
-from parenchyma.stats.selection import are_bounds, as_list, matching_columns, select
+from parenchyma.stats.selection import are_bounds, matching_columns, select
 from parenchyma.stats.tables import Analysis, Collection, Part, Summary, collect, describe
 
 OVERLOADED = ("mild", "moderate", "severe")

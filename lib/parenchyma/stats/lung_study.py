@@ -8,13 +8,13 @@ from numbers import Real
 
 import numpy as np
 
-from parenchyma.errors import InputError, unknown_name
+from parenchyma.errors import InputError, as_list, unknown_name
 from parenchyma.stats.agreement import BlandAltman, Icc, bland_altman, icc
 from parenchyma.stats.cases import OTHER, Columns, NotEnoughData, Table, usable
 from parenchyma.stats.correlation import Correlation, Resample, spearman
 from parenchyma.stats.mixed import Pairwise, pairwise
 from parenchyma.stats.schedule import levels_in_order
-from parenchyma.stats.selection import as_list, matching_columns, named_columns, select, where
+from parenchyma.stats.selection import matching_columns, named_columns, select, where
 from parenchyma.stats.tables import Collection, Summary, collect, describe
 
 THIRDS = (("apical", "mid", "basal"), ("anterior", "middle", "posterior"))

@@ -1,13 +1,12 @@
 """Choosing the cases and columns for a statistic, and refusing figures that cannot be compared."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from parenchyma.errors import InputError, check_type, some
+from parenchyma.errors import InputError, as_list, check_type, some
 from parenchyma.stats.cases import (
     OTHER,
     UNUSABLE,
@@ -203,26 +202,6 @@ def matching_columns(table: Table, pattern: str) -> dict[str, str]:
     cases = usable(table)
     matches = (re.fullmatch(pattern, str(column)) for column in cases.rows.columns)
     return {match[1]: match[0] for match in matches if match and cases.levels(match[0])}
-
-
-def as_list(given: object, name: str) -> list[Any]:
-    """Refuse a single value where several are needed, so that text is not taken letter by letter.
-
-    Parameters
-    ----------
-    given : object
-        The argument.
-    name : str
-        The argument's name, for the message.
-
-    Returns
-    -------
-    list
-        Its items.
-    """
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        raise InputError(f"{name} must be a list, but got {given!r:.60}. Put a single one in brackets.")
-    return list(given)
 
 
 def named_columns(given: Columns, name: str) -> dict[str, str]:

@@ -176,7 +176,9 @@ def _dimming(rng: np.random.Generator, at: Sequence[np.ndarray], *, ultrashort: 
     return gain
 
 
-def _pulsation(rng: np.random.Generator, grid: Grid, at: Sequence[np.ndarray], image: np.ndarray) -> np.ndarray:
+def _pulsation(
+    rng: np.random.Generator, grid: Grid, at: Sequence[np.ndarray], image: np.ndarray
+) -> np.ndarray:
     """Rippled ghosts of the beating heart, which cross the lungs along the phase-encoding axis."""
     axis = rng.choice([axis for axis in range(3) if axis != grid.slice_axis])
     heart = image * _blob(at, rng.normal((-25, -30, 15), 10), rng.uniform(35, 70, 3))
