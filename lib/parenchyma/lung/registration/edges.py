@@ -221,9 +221,16 @@ def _fit_affine(wide: _EdgeFit, sharp: _EdgeFit, inner_mm: np.ndarray) -> np.nda
     """A deeper breath and a basal defect look alike when blurred, so each inflation is fitted sharply."""
     starts = _starts(_containing_shift(inner_mm, wide.cavity) + np.outer(_SEARCH_MM, (0, 0, 1)))
     fits = sharp.improved(wide.improved(wide.cheapest(starts), 4), 4)
-    best, identity = sharp.improved(sharp.cheapest(fits), 4), np.zeros((4, 3))
+    costs = sharp.cost(fits)
+    cheapest = fits[costs.argmin()]
+    best, identity = sharp.improved(cheapest, 4), np.zeros((4, 3))
     before, after = sharp.cost(np.stack([identity, best]))
-    return best if before - after > _LEAST_GAIN * sharp.support(best) else identity
+    if before - after <= (least_gain := _LEAST_GAIN * sharp.support(best)):
+        return identity
+    # With no gas at the diaphragm, unlike fits can tie. Their mean errs least, and noise cannot flip it.
+    return best + np.average(
+        fits - cheapest, axis=0, weights=np.exp((costs.min() - costs) / (least_gain or 1))
+    )
 
 
 def _weigh_alternatives(
