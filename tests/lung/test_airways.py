@@ -5,6 +5,7 @@ from scipy import ndimage
 import parenchyma as pa
 from parenchyma.image.grid import Grid
 from parenchyma.image.network import WorkingVoxels, model_file, sliding_window
+from parenchyma.image.resampling import cropped
 from parenchyma.lung.airways import (
     AirwaySettings,
     clean_labels,
@@ -144,6 +145,24 @@ def test_real_scan_against_its_published_mask(real_data):
     assert labelled.ventilated.array[mask].mean() >= 0.90
     assert dice(labelled.ventilated.array, mask) >= 0.83
     assert labelled.airways.array[mask].mean() < 0.03
+
+
+@pytest.mark.parametrize("geometry", ["coronal", "axial", "isotropic"])
+@pytest.mark.parametrize("slices", [1, 2, 3])
+def test_a_thin_stack_is_labelled_like_the_same_slices_of_a_whole_scan(geometry, slices):
+    gas = simulate_gas(5, geometry=geometry).gas.upright()
+    whole = segment_airways(gas).ventilated.array
+    first = whole.sum(axis=(1, 2)).argmax()
+    box = (slice(first, first + slices), slice(0, None), slice(0, None))
+    assert dice(segment_airways(cropped(gas, box)).ventilated.array, whole[box]) > 0.93
+
+
+def test_real_single_slices_against_their_published_classes(real_data):
+    overlaps = []
+    for file in sorted((real_data / "gas" / "slices").glob("*_gas.nii.gz")):
+        classes = pa.read_volume(file.with_name(file.name.replace("gas", "classes")))
+        overlaps.append(dice(segment_airways(pa.read_volume(file)).ventilated.array, classes.array > 1))
+    assert min(overlaps) > 0.8 and np.median(overlaps) > 0.93
 
 
 @pytest.mark.parametrize(

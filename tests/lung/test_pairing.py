@@ -291,3 +291,14 @@ def test_a_real_pair_reads_added_disease_without_a_doubt(real_data, files, perce
     result = lung.preview(gas.with_array(np.where(added, noise, gas.array)), proton)
     assert not doubts(result.flags)
     assert result.vdp_percent == pytest.approx(100 * (added | before.defects.array)[inside].mean(), abs=3)
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_the_streaks_of_a_shaded_real_scan_are_not_gas_outside_the_lungs(real_data, axis):
+    gas, proton = (
+        pa.read_volume(real_data / "gas" / "with_ute" / f"{name}_128.nii.gz").upright()
+        for name in ("gas", "proton")
+    )
+    ramp = np.interp(np.indices(gas.grid.shape)[axis], (35, 90), (2, 1))
+    anatomy = lung.preview(gas.with_array(gas.array * ramp), proton).anatomy
+    assert anatomy.quality.gas_outside_percent < 1 and not anatomy.flags

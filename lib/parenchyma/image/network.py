@@ -26,7 +26,7 @@ IMAGES = {"airway": "gas", "cavity": "proton"}
 # The airway network halves the image three times.
 SIZE_MULTIPLE = 8
 _WINDOW = (64, 128, 128)
-_OVERLAP = 16
+_OVERLAP, _FEWEST_VOXELS = 16, 16
 _WORKING_VOXEL_MM, _THICKEST_VOXEL_MM = 3.3, 8.0
 
 
@@ -217,7 +217,10 @@ def sliding_window(network: Network, image: np.ndarray, window: Sequence[int] = 
     ndarray
         The scores, with axes (class, slice, row, column).
     """
-    padded = np.pad(image, [(0, -n % SIZE_MULTIPLE) for n in image.shape])
+    # A slice with nothing before or behind it does not look like lung, so a thin stack is extended.
+    extra = np.subtract(_FEWEST_VOXELS, image.shape).clip(0)
+    padded = np.pad(image, np.transpose([start := extra // 2, extra - start]), "edge")
+    padded = np.pad(padded, [(0, -n % SIZE_MULTIPLE) for n in padded.shape])
     scores = np.zeros(0, np.float32)
     total = np.zeros(padded.shape, np.float32)
     for box in product(*map(_spans, padded.shape, window)):
@@ -227,7 +230,7 @@ def sliding_window(network: Network, image: np.ndarray, window: Sequence[int] = 
         scores = scores if scores.size else np.zeros((len(part), *padded.shape), np.float32)
         scores[:, *box] += weight * part
         total[box] += weight
-    return (scores / total)[:, *map(slice, image.shape)]
+    return (scores / total)[:, *map(slice, start, start + image.shape)]
 
 
 def label_voxels(network: Network, image: np.ndarray, voxels: WorkingVoxels) -> np.ndarray:

@@ -112,9 +112,14 @@ class Cavity:
         return split_sides(Volume(tidied(self.fraction, turned), turned).on(self.grid))
 
 
+def _smoothed(fraction: Volume) -> Volume:
+    """Noise frays an edge that was settled voxel by voxel."""
+    return fraction.with_array(blurred(fraction.array, EDGE_BLUR_MM, fraction.grid))
+
+
 def _labels(right: Volume, left: Volume, grid: Grid) -> Volume:
     turned = grid.reoriented("SPL")
-    on_right, on_left = refined(right, turned), refined(left, turned)
+    on_right, on_left = (refined(_smoothed(side), turned) for side in (right, left))
     labels = (on_right + on_left >= 0.5) * np.where(on_left > on_right, np.uint8(LEFT), np.uint8(RIGHT))
     return Volume(labels, turned).on(grid)
 
@@ -155,7 +160,7 @@ def label_lungs(network: Network, proton: Volume) -> Volume:
 def _automatic(proton: Volume, model: str | None) -> Cavity:
     opened, image = open_model("cavity", model), _coarse(proton)
     right, left = _fractions(opened.network, image)
-    fraction = right.with_array(blurred(right.array + left.array, EDGE_BLUR_MM, right.grid))
+    fraction = _smoothed(right.with_array(right.array + left.array))
     return Cavity("automatic", proton.grid, fraction, fraction, image, right, left, opened.sha256, not model)
 
 

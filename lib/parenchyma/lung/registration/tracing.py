@@ -6,7 +6,15 @@ import numpy as np
 
 from parenchyma.errors import InputError
 from parenchyma.image.filters import blurred, local_mean
-from parenchyma.image.morphology import NEIGHBOURS, Box, bounding_box, erode, uncropped
+from parenchyma.image.morphology import (
+    NEIGHBOURS,
+    Box,
+    bounding_box,
+    dilate_by_box,
+    erode,
+    uncropped,
+    whole_voxels,
+)
 from parenchyma.image.resampling import coarsened, cropped
 from parenchyma.image.volume import Volume, on_grid
 from parenchyma.lung.registration.outline import Outline
@@ -18,7 +26,8 @@ _LEVEL_MM = 12.0
 _MOST_AIRWAY_ML = 150.0
 # Lung that is dimmer than this, against the usual ventilated signal, is too faint to show an edge.
 _DIMMEST = 0.4
-_MARGIN_MM = 30.0
+# The background is measured this far round the ventilated lung, and gas is traced this far.
+_MARGIN_MM, _NEAR_MM = 30.0, 10.0
 
 
 def _no_signal() -> InputError:
@@ -101,8 +110,8 @@ def trace_gas(gas: Volume, ventilated: Volume | None, airways: Volume | None) ->
     gas : Volume
         The upright gas image.
     ventilated : Volume or None
-        The network's mask of ventilated lung, on the same voxels. Only a box round it is traced, because the
-        streaks at the border of a radial scan can be as bright as lung.
+        The network's mask of ventilated lung, on the same voxels. Only gas near it is traced, because the
+        streaks of a radial scan can be as bright as lung.
     airways : Volume or None
         A mask of gas that does not count, on the same voxels.
 
@@ -115,7 +124,10 @@ def trace_gas(gas: Volume, ventilated: Volume | None, airways: Volume | None) ->
         gas = gas.with_array(gas.array * (airways.array == 0))
     seen = coarsened(on_grid(ventilated, gas.grid, "ventilated lung") or gas).array > 0
     coarse = coarsened(gas)
-    box = bounding_box(seen | (not seen.any()), np.ceil(_MARGIN_MM / coarse.spacing_mm).astype(int))
+    seen |= not seen.any()
+    box = bounding_box(seen, np.ceil(_MARGIN_MM / coarse.spacing_mm).astype(int))
     fraction = gas_fraction(cropped(coarse, box))
+    near = dilate_by_box(seen[box], whole_voxels(_NEAR_MM, coarse.grid, across_slices=True))
+    fraction = fraction.with_array(fraction.array * near)
     whole = coarse.with_array(uncropped(fraction.array, box, coarse.grid.shape))
     return TracedGas(whole, box, Outline.of(fraction))
