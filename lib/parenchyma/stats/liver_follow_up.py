@@ -21,8 +21,7 @@ _BY_ORDER = {
     "mdy": ("%m %d %Y", "%m %d %y", "%b %d %y"),
     "ymd": ("%y %m %d", "%y %b %d"),
 }
-_TIME_OF_DAY = re.compile(r"[T\s]+\d{1,2}:\d\d.*")
-_CLOCK = r"[T\s](\d{1,2}:\d\d(?::\d\d)?(?:\s*[AaPp][Mm])?)"
+_TIME_OF_DAY = re.compile(r"[T\s]+(\d{1,2}:\d\d(?::\d\d)?(?:\s*[AaPp][Mm])?).*")
 _YEARS = range(1970, 2100)
 # Headers round these differently from one scan to the next.
 _SAME_FIELD_T, _SAME_ECHO_MS = 0.05, 0.02
@@ -146,7 +145,7 @@ def _iron(cases: Cases, prefix: str) -> pd.DataFrame:
 def _scans(cases: Cases, prefix: str, date_order: DateOrder | None) -> pd.DataFrame:
     dates = _parse_dates(cases.rows["date"], order=date_order)
     clock = pd.to_datetime(
-        cases.rows["date"].str.extract(_CLOCK, expand=False), format="mixed", errors="coerce"
+        cases.rows["date"].str.extract(_TIME_OF_DAY.pattern, expand=False), format="mixed", errors="coerce"
     )
     dates += (clock - clock.dt.normalize()).fillna(pd.Timedelta(0))
     scans = pd.DataFrame({"subject": cases.subjects, "date": dates}).join(_iron(cases, prefix))
