@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from parenchyma import Grid, Volume, lung, phantoms
+from parenchyma import Grid, Volume, lung, phantoms, read_volume
 from parenchyma.lung.kmeans import option_weights
 from parenchyma.lung.vessels import _eigenvalues
 
@@ -104,3 +104,10 @@ def test_the_hessians_eigenvalues_agree_with_lapack(size):
     matrices = np.concatenate([halves + halves.swapaxes(1, 2), np.float32([0 * np.eye(size), np.eye(size)])])
     found = _eigenvalues(list(matrices[:, *np.triu_indices(size)].T))
     np.testing.assert_allclose(np.transpose(found), np.linalg.eigvalsh(matrices), atol=0.01)
+
+
+def test_a_real_childs_thin_defects_survive_the_automatic_cavity(real_data):
+    folder, shrink = real_data / "lung" / "xenon_and_proton", np.diag([0.6, 0.6, 0.6, 1])
+    adult = [read_volume(folder / name) for name in ("1001_CPIR_Ventilation", "601_CPIR_Anatomical")]
+    child = [Volume(image.array, Grid(image.grid.shape, shrink @ image.grid.affine)) for image in adult]
+    assert lung.preview(*child).vdp_percent == pytest.approx(lung.preview(*adult).vdp_percent, abs=1.5)

@@ -27,6 +27,7 @@ from parenchyma.lung.registration.quality import RegistrationQuality, assess
 from parenchyma.lung.registration.tracing import trace_gas
 from parenchyma.lung.registration.transform import Registration, RegistrationMethod
 from parenchyma.lung.sides import split_sides
+from parenchyma.lung.size import SizeSettings
 from parenchyma.masks import UnplacedGrid, on_same_voxels, place_mask
 from parenchyma.reuse import stage
 from parenchyma.settings import setting
@@ -51,7 +52,7 @@ _REGISTRATION_TEXTS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnatomySettings(CavitySettings):
+class AnatomySettings(CavitySettings, SizeSettings):
     """How the lung cavity is found, and how the proton image is registered to the gas image."""
 
     registration: RegistrationMethod = setting(
@@ -207,7 +208,7 @@ def _unaligned(gas: Volume, proton: Volume, mask: Volume, chosen: Registration |
     return Anatomy(lungs, registration.apply(proton), registration=registration, flags=flags)
 
 
-def _found_lungs(cavity: Cavity, aligned: _Alignment, airways: Volume | None) -> Volume:
+def _found_lungs(cavity: Cavity, aligned: _Alignment, airways: Volume | None, sizes: SizeSettings) -> Volume:
     aligned.quality.check_same_chest()
     fraction, grid = aligned.cavity, aligned.registration.grid
     if cavity.method != "automatic" and not cavity.flags:
@@ -220,7 +221,8 @@ def _found_lungs(cavity: Cavity, aligned: _Alignment, airways: Volume | None) ->
         fraction = without_dark_lining(own, fraction, aligned.gas)
     # Under an unventilated rind, the edge of the gas is not the wall.
     if not aligned.quality.rind_mm:
-        fraction = settle_wall(fraction, aligned.gas)
+        scale = sizes.scale(cavity.fraction.with_array(cavity.fraction.array >= 0.5))
+        fraction = settle_wall(fraction, aligned.gas, scale)
     lungs = tidied(fraction, grid)
     return Volume(lungs if airways is None else lungs & (airways.array == 0), grid)
 
@@ -290,7 +292,7 @@ def find_anatomy(
     deformable = settings.registration == "deformable"
     aligned = _align(gas, proton, ventilated, airways, cavity, chosen, deformable=deformable)
     if mask is None:
-        return aligned.anatomy(_found_lungs(cavity, aligned, airways), proton, cavity)
+        return aligned.anatomy(_found_lungs(cavity, aligned, airways, settings), proton, cavity)
     return aligned.anatomy(_placed(mask, gas, proton, aligned.registration), proton)
 
 

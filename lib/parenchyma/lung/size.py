@@ -16,8 +16,8 @@ class SizeSettings(CheckedValues):
 
     sizes_follow_lung: bool = setting(
         True,
-        "In lungs under 240 mm across, shrink the erosion and the vesselness filter in proportion. The paper "
-        "has one size for all.",
+        "In lungs under 240 mm across, shrink the erosion, the smoothing and the vesselness filter in "
+        "proportion. The paper has one size for all.",
     )
 
     def scale(self, lungs: Volume) -> float:

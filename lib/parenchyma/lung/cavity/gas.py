@@ -40,7 +40,7 @@ def without_dark_lining(cavity: Volume, rough: Volume, gas: Volume) -> Volume:
     return cavity.with_array(np.minimum(cavity.array, np.maximum(known, thick)))
 
 
-def settle_wall(cavity: Volume, gas: Volume) -> Volume:
+def settle_wall(cavity: Volume, gas: Volume, scale: float = 1.0) -> Volume:
     """Correct the registered cavity by the gas, within a voxel or two of its wall.
 
     Beside well-filled lung both images show the same edge. Beside a defect only the proton image does.
@@ -51,6 +51,8 @@ def settle_wall(cavity: Volume, gas: Volume) -> Volume:
         The fraction of each voxel that is lung.
     gas : Volume
         The `gas_fraction`, on the same voxels.
+    scale : float
+        The lungs' size, against an adult's. An adult's window would average away a child's thin defects.
 
     Returns
     -------
@@ -59,7 +61,7 @@ def settle_wall(cavity: Volume, gas: Volume) -> Volume:
     """
     fraction, grid = cavity.array, cavity.grid
     gas = on_grid(gas, grid, "gas map")
-    filling = local_mean(gas.array, fraction > _INSIDE, _FILLING_MM, grid, fallback=0)
+    filling = local_mean(gas.array, fraction > _INSIDE, scale * _FILLING_MM, grid, fallback=0)
     trust = _MOST_TRUST * ((filling - _FILLINGS[0]) / (_FILLINGS[1] - _FILLINGS[0])).clip(0, 1)
     blended = fraction + trust * (fraction < _CERTAIN) * (gas.array - fraction)
     return cavity.with_array(
